@@ -19,7 +19,7 @@ from subagents.git.scratch_repository import (
     SHALLOW_FILE,
     ScratchRepository,
 )
-from subagents.sandbox.command import Access, Mount
+from subagents.sandbox.command import Mount, MountKind
 
 # Writing a whole tree takes longer than the reads that the git timeout is meant for.
 WHOLE_TREE_FACTOR = 10
@@ -98,18 +98,18 @@ class PrivateGit(LooseFolder):
             Path(f"/objects/{self.scratch.name}-{index}"): lender.common_dir / "objects"
             for index, lender in enumerate(self._present_lenders())
         }
-        mounts = [Mount(Access.READ_ONLY, target, source) for target, source in lent.items()]
+        mounts = [Mount(MountKind.READ_ONLY, target, source) for target, source in lent.items()]
         if not moves_folders:
             return mounts
         empty_file = self.scratch / "no-alternates"
         empty_file.touch()
         for target in list(lent)[1:]:
             # This lender borrows from the first one, by a path that the sandbox lacks.
-            mounts.append(Mount(Access.READ_ONLY, target / "info/alternates", empty_file))
+            mounts.append(Mount(MountKind.READ_ONLY, target / "info/alternates", empty_file))
         alternates = self.scratch / f"lent-by-{len(lent)}"
         if not alternates.exists():
             alternates.write_text("\n".join(map(str, lent)))
-        return [*mounts, Mount(Access.READ_ONLY, seen_at / ".git" / ALTERNATES_FILE, alternates)]
+        return [*mounts, Mount(MountKind.READ_ONLY, seen_at / ".git" / ALTERNATES_FILE, alternates)]
 
     def _present_lenders(self) -> list[GitLayout]:
         """Return the repository's layout, and that of Gofer's fetched copy once that is set up."""

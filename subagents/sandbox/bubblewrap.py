@@ -5,7 +5,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from subagents.sandbox.command import Access, Launch, Mount, SandboxError
+from subagents.sandbox.command import Launch, Mount, MountKind, SandboxError
 
 _ISOLATION = ("--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL")
 # Root's commands see this id as their own, since programs such as Postgres refuse to run as root.
@@ -48,14 +48,14 @@ class Bubblewrap:
         if launch.proxy_port:
             python = Path(sys.executable).resolve()
             library = Path(sys.base_prefix, "lib").resolve()
-            mounts[:0] = [Mount(Access.READ_ONLY, path, path) for path in (python, library)]
+            mounts[:0] = [Mount(MountKind.READ_ONLY, path, path) for path in (python, library)]
             arguments = [str(launch.channel), str(launch.proxy_port), *program]
             program = [str(python), "-I", "-S", "-c", _HAND_OUT_PROXY_SOCKET, *arguments]
         for mount in mounts:
             words += _options_for(mount)
         # An empty folder can be made read only only after its mount points have been created.
         for target, mount in {mount.target: mount for mount in mounts}.items():
-            if mount.access is Access.EMPTY_FOLDER:
+            if mount.kind is MountKind.EMPTY_FOLDER:
                 words += ["--remount-ro", str(target)]
         if len(words) > _MOST_ARGUMENTS:
             raise SandboxError(
@@ -69,20 +69,20 @@ def _options_for(mount: Mount) -> list[str]:
     """Return bubblewrap's options for one mount."""
     source = str(mount.source)
     target = str(mount.target)
-    match mount.access:
-        case Access.WRITABLE if mount.underlay:
+    match mount.kind:
+        case MountKind.WRITABLE if mount.underlay:
             work_folder = f"{source}.overlay"
             os.makedirs(work_folder, exist_ok=True)
             return ["--overlay-src", str(mount.underlay), "--overlay", source, work_folder, target]
-        case Access.WRITABLE:
+        case MountKind.WRITABLE:
             return ["--bind", source, target]
-        case Access.READ_ONLY:
+        case MountKind.READ_ONLY:
             return ["--ro-bind", source, target]
-        case Access.EMPTY_FOLDER | Access.LISTABLE:
+        case MountKind.EMPTY_FOLDER | MountKind.LISTABLE:
             return ["--tmpfs", target]
-        case Access.EMPTY_FILE:
+        case MountKind.EMPTY_FILE:
             return ["--ro-bind", os.devnull, target]
-        case Access.LINK:
+        case MountKind.LINK:
             return ["--symlink", source, target]
 
 
@@ -96,4 +96,4 @@ def _account_files(launch: Launch, user_id: int, group_id: int) -> list[Mount]:
     }
     for name, text in texts.items():
         (launch.private / name).write_text(text)
-    return [Mount(Access.READ_ONLY, Path("/etc", name), launch.private / name) for name in texts]
+    return [Mount(MountKind.READ_ONLY, Path("/etc", name), launch.private / name) for name in texts]

@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 from subagents.base.text import listed
-from subagents.sandbox.command import Command, Ending
+from subagents.sandbox.command import Command, CommandResult
 
 _LONGEST_HOST_LIST = 200
 _NO_NETWORK = re.compile(
@@ -33,7 +33,7 @@ def describe_refusal(hosts: list[str]) -> str:
     )
 
 
-def confinement_in(output: str, command: Command, ending: Ending) -> str | None:
+def confinement_in(output: str, command: Command, ending: CommandResult) -> str | None:
     """Return how the sandbox got in a failed command's way and what to do, or None if it did not.
 
     The signs are narrow, since a wrong guess would excuse code that is broken.

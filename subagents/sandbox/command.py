@@ -12,7 +12,7 @@ from subagents.base.errors import GoferError
 Network = Literal["none", "registries", "host"]
 
 
-class Access(Enum):
+class MountKind(Enum):
     """How a mount shows its target."""
 
     WRITABLE = auto()
@@ -29,7 +29,7 @@ class Access(Enum):
 class Mount:
     """What a command finds at the path `target`: the real file or folder `source`, or nothing."""
 
-    access: Access
+    kind: MountKind
     target: Path
     source: Path | None = None
     # The files of this folder show through a writable source, and are never changed. Only a
@@ -56,7 +56,7 @@ class Command:
 
 
 @dataclass(frozen=True)
-class Ending:
+class CommandResult:
     """How a command ended by itself, or because its reader had had enough output."""
 
     code: int

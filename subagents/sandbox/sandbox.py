@@ -18,11 +18,11 @@ from subagents.base.process import Consumer, run_process
 from subagents.base.text import one_line, shorten
 from subagents.sandbox.bubblewrap import Bubblewrap
 from subagents.sandbox.command import (
-    Access,
     Command,
-    Ending,
+    CommandResult,
     Launch,
     Mount,
+    MountKind,
     SandboxError,
     SandboxKind,
 )
@@ -143,9 +143,9 @@ class Sandbox:
             for name, text in self.registries.home_files.items():
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
                 (folder / name).write_text(text)
-        return Mount(Access.WRITABLE, _HOME if self.moves_folders else folder, folder, underlay)
+        return Mount(MountKind.WRITABLE, _HOME if self.moves_folders else folder, folder, underlay)
 
-    async def run(self, command: Command, consume: Consumer) -> Ending:
+    async def run(self, command: Command, consume: Consumer) -> CommandResult:
         """Run a command, and give `consume` all that it prints. No process outlives this call.
 
         Raises TimeoutError, or SandboxError if the command cannot start or exceeds a limit.
@@ -170,7 +170,7 @@ class Sandbox:
             for name in ("home", "underlay"):
                 (scratch / name).mkdir()
             underlay = scratch / "underlay" if with_overlay else None
-            home = Mount(Access.WRITABLE, scratch / "home", scratch / "home", underlay)
+            home = Mount(MountKind.WRITABLE, scratch / "home", scratch / "home", underlay)
             command = Command(
                 script="true",
                 folder=home.target,
@@ -188,7 +188,9 @@ class Sandbox:
         finally:
             remove_tree(scratch)
 
-    async def _run_in(self, kind: SandboxKind, command: Command, consume: Consumer) -> Ending:
+    async def _run_in(
+        self, kind: SandboxKind, command: Command, consume: Consumer
+    ) -> CommandResult:
         """Run a command in one kind of sandbox, with its services, its proxy and its limits."""
         # bubblewrap gives a command a loopback of its own, where every port is free.
         has_own_ports = kind.moves_folders and command.network != "host"
@@ -225,7 +227,9 @@ class Sandbox:
             )
         if process.code and process.stderr.strip():
             raise _launch_failure(process.stderr)
-        return Ending(process.code, process.truncated, refused_hosts, isinstance(kind, Landlock))
+        return CommandResult(
+            process.code, process.truncated, refused_hosts, isinstance(kind, Landlock)
+        )
 
     def _variables(
         self, command: Command, services: Sequence[Service], temporary: Path, proxy_port: int | None
@@ -274,13 +278,13 @@ class Sandbox:
         settings = self._settings
         wanted = (*self.toolchains.paths, *self.registries.paths)
         readable = [path for path in wanted if os.path.exists(path)]
-        mounts = [Mount(Access.READ_ONLY, path, path) for path in readable]
+        mounts = [Mount(MountKind.READ_ONLY, path, path) for path in readable]
         private_paths = (settings.workspace, settings.home, settings.config, Path.cwd() / ".env")
         for path in filter(None, private_paths):
             is_exposed = path.exists() and any(path.is_relative_to(folder) for folder in readable)
             if is_exposed:
-                access = Access.EMPTY_FOLDER if path.is_dir() else Access.EMPTY_FILE
-                mounts.append(Mount(access, path))
+                kind = MountKind.EMPTY_FOLDER if path.is_dir() else MountKind.EMPTY_FILE
+                mounts.append(Mount(kind, path))
         return [*mounts, command.home, *command.mounts]
 
     @asynccontextmanager

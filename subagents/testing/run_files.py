@@ -18,7 +18,7 @@ from subagents.core.context import BaseContext
 from subagents.git.filtered_history import has_hidden_path
 from subagents.git.queries import empty_tree
 from subagents.git.secret_files import harmless_at
-from subagents.sandbox.command import Access, Mount
+from subagents.sandbox.command import Mount, MountKind
 from subagents.sandbox.sandbox import Sandbox
 from subagents.secrets.redaction import is_secret_file
 
@@ -88,7 +88,7 @@ class RunFiles:
         (folder / "tree").mkdir(parents=True, exist_ok=True)
         left_out = await write_tree(self.git, tree, is_hidden, _git_environment(folder))
         place = self.place if sandbox.moves_folders else folder / "tree"
-        mounts = [Mount(Access.WRITABLE, place, folder / "tree", underlays.tree)]
+        mounts = [Mount(MountKind.WRITABLE, place, folder / "tree", underlays.tree)]
         has_hidden_files = await self._history_has_hidden_files()
         if not has_hidden_files:  # Otherwise git would let the tests read the hidden files.
             await self._add_git_folder(tree, folder)

@@ -11,7 +11,7 @@ from contextlib import suppress
 from enum import IntEnum
 from pathlib import Path
 
-from subagents.sandbox.command import Access, Mount
+from subagents.sandbox.command import Mount, MountKind
 
 
 class Grant(IntEnum):
@@ -23,10 +23,10 @@ class Grant(IntEnum):
     WRITE = 3
 
 
-_GRANT_FOR_ACCESS = {
-    Access.WRITABLE: Grant.WRITE,
-    Access.READ_ONLY: Grant.READ,
-    Access.LISTABLE: Grant.LIST,
+_GRANT_FOR_KIND = {
+    MountKind.WRITABLE: Grant.WRITE,
+    MountKind.READ_ONLY: Grant.READ,
+    MountKind.LISTABLE: Grant.LIST,
 }
 _DEVICES = ("null", "zero", "full", "random", "urandom")
 
@@ -60,7 +60,7 @@ def _by_real_path(mounts: Sequence[Mount]) -> dict[Path, Grant]:
     wanted: dict[Path, Grant] = {}
     by_target: dict[Path, Mount] = {}
     for mount in mounts:
-        if mount.access is Access.LINK:
+        if mount.kind is MountKind.LINK:
             continue
         covered = _real_place(mount.target, by_target)
         source = mount.source.resolve() if mount.source else None
@@ -68,7 +68,7 @@ def _by_real_path(mounts: Sequence[Mount]) -> dict[Path, Grant]:
         if covered != source and os.path.lexists(covered):
             wanted[covered] = Grant.NOTHING
         if source:
-            wanted[source] = _GRANT_FOR_ACCESS[mount.access]
+            wanted[source] = _GRANT_FOR_KIND[mount.kind]
         by_target[mount.target] = mount
     return wanted
 

@@ -12,7 +12,7 @@ from subagents.checkouts.repo_settings import settings_of
 from subagents.checkouts.topic import TopicWork
 from subagents.git.repository import Repository
 from subagents.permissions import Action
-from subagents.sandbox.command import Access, Mount
+from subagents.sandbox.command import Mount, MountKind
 from subagents.testing.installs import Install, ensure_install, find_install, install_entry
 from subagents.testing.run_files import RunFiles
 from subagents.testing.steps import SetupFailed, StepRunner
@@ -207,7 +207,7 @@ class _Lending:
             if mount_point.is_dir():
                 source.mkdir(exist_ok=True)
                 below = underlay / folder if underlay else None
-                mounts.append(Mount(Access.WRITABLE, place / folder, source, below))
+                mounts.append(Mount(MountKind.WRITABLE, place / folder, source, below))
         return mounts
 
     async def _copy_once(self, folders: list[str], copies: Path, tree: Path) -> None:
@@ -233,7 +233,7 @@ class _Lending:
         file = self.scratch / "ignored"
         file.write_bytes(content)
         place = Path("/sandbox/ignored") if self.view.context.engine.sandbox.moves_folders else file
-        environment.mounts.append(Mount(Access.READ_ONLY, place, file))
+        environment.mounts.append(Mount(MountKind.READ_ONLY, place, file))
         environment.variables |= {
             "GIT_CONFIG_COUNT": "1",
             "GIT_CONFIG_KEY_0": "core.excludesFile",

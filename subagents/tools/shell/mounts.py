@@ -15,7 +15,7 @@ from subagents.git.checkout import Checkout
 from subagents.git.ignored_files import NOT_WALKED
 from subagents.git.layout import layout_of
 from subagents.git.repository import Repository
-from subagents.sandbox.command import Access, Mount
+from subagents.sandbox.command import Mount, MountKind
 from subagents.secrets.harmless import MAX_HARMLESS_BYTES
 from subagents.secrets.redaction import is_secret_file
 from subagents.tools.view import WorkspaceView
@@ -106,7 +106,7 @@ class Mounts:
 
     def make_read_only(self, paths: Iterable[str]) -> None:
         for path in paths:
-            self._mount(path, Access.READ_ONLY, self._view.root / path)
+            self._mount(path, MountKind.READ_ONLY, self._view.root / path)
 
     def shows_git_of(self, name: str) -> bool:
         """Return whether the shell can see the git folder of the checkout `name`.
@@ -136,7 +136,7 @@ class Mounts:
         copy_of = {git_folders[name].own: copy for name, copy in copies.items() if copy}
         for git_folder, _ in git_folders.values():
             if git_folder in copy_of:
-                self._mount(view.relative(git_folder), Access.READ_ONLY, copy_of[git_folder])
+                self._mount(view.relative(git_folder), MountKind.READ_ONLY, copy_of[git_folder])
             # The git folder of a submodule or a linked worktree lies inside another git folder. If
             # that outer folder is replaced by a copy, the copy needs a mount point for the inner.
             replaced_parents = (folder for folder in git_folder.parents if folder in copy_of)
@@ -145,7 +145,7 @@ class Mounts:
                 mount_point = copy_of[outer_folder] / git_folder.relative_to(outer_folder)
                 mount_point.mkdir(parents=True, exist_ok=True)
                 if view.relative(git_folder) not in self._mounts:
-                    self._mount(view.relative(git_folder), Access.READ_ONLY, git_folder)
+                    self._mount(view.relative(git_folder), MountKind.READ_ONLY, git_folder)
 
     def _git_folders(self, name: str) -> _GitFolders:
         """Return the git folders of the checkout `name`, where the shell sees them."""
@@ -237,7 +237,7 @@ class Mounts:
         if entry.is_symlink():
             self.stamps[path] = FileStamp.of(entry.stat(follow_symlinks=False))
             if must_mount:
-                self._mount(path, Access.LINK, Path(os.readlink(entry)))
+                self._mount(path, MountKind.LINK, Path(os.readlink(entry)))
             return False
         if not self._visibility.get(entry.path, True):
             self._hide_entry(entry, path)
@@ -302,31 +302,31 @@ class Mounts:
         # If a part is a symlink, the whole folder is read only: a mount would protect only the
         # link's target, and a command could still replace the link.
         if self._read_only or not folder.is_dir() or any(map(os.path.islink, parts)):
-            self._mount(path, Access.READ_ONLY, folder)
+            self._mount(path, MountKind.READ_ONLY, folder)
             return
         # Only a hooks folder that exists can be mounted read only.
         with suppress(OSError):
             (folder / "hooks").mkdir(exist_ok=True)
         for part in parts:
             if part.exists():
-                self._mount(f"{path}/{part.name}", Access.READ_ONLY, part)
+                self._mount(f"{path}/{part.name}", MountKind.READ_ONLY, part)
             elif part.name not in _OTHER_CHECKOUTS:
                 self.forbidden.append(part)
         self._bind(str(folder), path)
 
-    def _mount(self, path: str, access: Access, source: Path | None = None) -> None:
-        self._mounts[path] = Mount(access, self._view.root / path, source)
+    def _mount(self, path: str, kind: MountKind, source: Path | None = None) -> None:
+        self._mounts[path] = Mount(kind, self._view.root / path, source)
 
     def _bind(self, source: str, path: str) -> None:
         """Show the real file or folder `source` at `path`, writable if the rules allow that."""
         is_writable = not (self._read_only or self._is_write_guarded(path))
-        self._mount(path, Access.WRITABLE if is_writable else Access.READ_ONLY, Path(source))
+        self._mount(path, MountKind.WRITABLE if is_writable else MountKind.READ_ONLY, Path(source))
 
     def _hide_folder(self, path: str) -> None:
-        self._mount(path, Access.EMPTY_FOLDER)
+        self._mount(path, MountKind.EMPTY_FOLDER)
 
     def _hide_entry(self, entry: os.DirEntry[str], path: str) -> None:
-        self._mount(path, Access.EMPTY_FOLDER if entry.is_dir() else Access.EMPTY_FILE)
+        self._mount(path, MountKind.EMPTY_FOLDER if entry.is_dir() else MountKind.EMPTY_FILE)
 
     def _hide_git_folder(self, path: str) -> None:
         """Hide a git folder, and drop the mounts that guarded its settings."""

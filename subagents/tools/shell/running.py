@@ -10,7 +10,7 @@ from subagents.base.process import run_process
 from subagents.base.text import listed, strip_colours
 from subagents.checkouts.own_checkout import OwnCheckout
 from subagents.sandbox.causes import describe_refusal
-from subagents.sandbox.command import Access, Command, Mount, Network, SandboxError
+from subagents.sandbox.command import Command, Mount, MountKind, Network, SandboxError
 from subagents.sandbox.sandbox import UNATTENDED_VARIABLES
 from subagents.secrets.files import redact_file
 from subagents.tools.shell.environment import ShellEnvironment
@@ -64,7 +64,7 @@ class ShellRun:
         # That folder can hold further checkouts, in which a rule may hide even names.
         is_folder_of_checkouts = folder == self._view.workbench.store.trees
         if is_folder_of_checkouts and not context.permissions.read_guards:
-            shown.append(Mount(Access.LISTABLE, folder, folder))
+            shown.append(Mount(MountKind.LISTABLE, folder, folder))
         settings = context.settings
         command = Command(
             script=self._command,

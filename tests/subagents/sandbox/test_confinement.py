@@ -3,12 +3,13 @@
 import os
 import socket
 import subprocess
+import sys
 from shlex import quote
 
 import psutil
 import pytest
 
-from subagents.sandbox.command import Access, Mount, SandboxError
+from subagents.sandbox.command import Mount, MountKind, SandboxError
 
 
 def python(code):
@@ -38,10 +39,10 @@ async def test_what_is_hidden_or_read_only_in_a_writable_folder_stays_so(run, tm
         (top / name).parent.mkdir(parents=True, exist_ok=True)
         (top / name).write_text(f"was {name}\n")
     mounts = [
-        Mount(Access.WRITABLE, top, top),
-        Mount(Access.EMPTY_FILE, top / "secret"),
-        Mount(Access.EMPTY_FOLDER, top / "hidden"),
-        Mount(Access.READ_ONLY, top / "fixed", top / "fixed"),
+        Mount(MountKind.WRITABLE, top, top),
+        Mount(MountKind.EMPTY_FILE, top / "secret"),
+        Mount(MountKind.EMPTY_FOLDER, top / "hidden"),
+        Mount(MountKind.READ_ONLY, top / "fixed", top / "fixed"),
     ]
     script = "mv secret fixed open; ln secret open/link; cat secret fixed open/*; ls hidden"
     ran = await run(f"cd {top}; {script}; echo new | tee fixed free open/new", mounts)
@@ -151,3 +152,24 @@ async def test_a_service_that_cannot_start_is_named(run, tmp_path, monkeypatch, 
     set_env(GOFER_SANDBOX_PATHS=tmp_path / "tools")
     with pytest.raises(SandboxError, match="could not start the service redis: Out of luck"):
         await run("true", services=["redis"])
+
+
+@pytest.mark.parametrize("each_sandbox", ["Landlock"], indirect=True)
+async def test_before_linux_6_12_the_supervisor_keeps_signals_inside(run, tmp_path, monkeypatch):
+    supervise = (
+        "import runpy, sys, py_landlock, py_landlock.landlock as library; del sys.argv[1:4]; "
+        "py_landlock.get_abi_version = library.get_abi_version = lambda: 3; "
+        "runpy.run_module('subagents.sandbox.landlock.supervisor', run_name='__main__')"
+    )
+    old_python = tmp_path / "python"
+    old_python.write_text(f'#!/bin/sh\nexec {sys.executable} -c {quote(supervise)} "$@"')
+    old_python.chmod(0o755)
+    monkeypatch.setattr(sys, "executable", str(old_python))
+
+    with subprocess.Popen(["sleep", "60"], start_new_session=True) as bot:
+        outside = f"kill -9 {bot.pid}; kill -9 -- -{bot.pid}"
+        ran = await run(f"{outside}; sleep 60 & kill $!; wait $!; echo $?")
+        assert bot.poll() is None
+        bot.kill()
+    assert ran.output.count("No such process") == 2
+    assert ran.output.endswith("143")

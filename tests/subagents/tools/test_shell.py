@@ -70,10 +70,10 @@ async def test_a_background_job_ends_with_its_command(either_way, workspace, new
 
 
 async def test_changed_files_are_reported_but_not_ignored_ones(either_way, make_repo, new_context):
-    make_repo("api", {"a": "1", "b": "1", "same": "1", ".gitignore": "*.o"})
+    make_repo("api", {"src/a": "1", "src/b": "1", "same": "1", ".gitignore": "*.o"})
     async with run_with(await new_context()) as agent:
-        await agent.ok("bash", command="cd api && echo 2 >> a && rm b && touch c d.o")
-    assert agent.modified == ["api/a", "api/b", "api/c"]
+        await agent.ok("bash", command="cd api/src && echo 2 >> a && rm b && touch c d.o")
+    assert agent.modified == ["api/src/a", "api/src/b", "api/src/c"]
 
 
 async def test_overwriting_a_sibling_from_the_shell_is_noticed(new_context):
@@ -90,7 +90,7 @@ async def test_overwriting_a_sibling_from_the_shell_is_noticed(new_context):
 
 
 async def test_the_sandbox_holds_only_the_workspace(
-    sandbox, make_repo, workspace, tmp_path, set_env, new_context
+    each_sandbox, make_repo, workspace, tmp_path, set_env, new_context
 ):
     api = make_repo("api", {"README.md": "public"})
     api.write({"config/.env": "private", "id_rsa": "private", "../state/notes": "private"})
@@ -99,7 +99,10 @@ async def test_the_sandbox_holds_only_the_workspace(
     set_env(GOFER_HOME=workspace / "state")
     async with run_with(await new_context()) as agent:
         await agent.call("bash", command="mv api/config api/node_modules; touch ../escaped")
-        result = await agent.call("bash", command="grep -R -e private -e public . ../outside")
+        result = await agent.call(
+            "bash",
+            command="grep -R -e private -e public api state ../outside api/{README.md,config/.env}",
+        )
     assert "README.md:public" in result.text
     assert "private" not in result.text
     assert not (tmp_path / "escaped").exists()
@@ -129,7 +132,7 @@ async def test_git_works_but_its_settings_cannot_be_changed(
 
 
 @pytest.mark.parametrize("allowed", [False, True])
-async def test_the_network_is_off_unless_switched_on(sandbox, set_env, new_context, allowed):
+async def test_the_network_is_off_unless_switched_on(each_sandbox, set_env, new_context, allowed):
     set_env(GOFER_SANDBOX_NETWORK=allowed)
     with socket.create_server(("127.0.0.1", 0)) as server:
         async with run_with(await new_context()) as agent:
@@ -160,7 +163,7 @@ async def test_a_bound_channels_shell_sees_only_its_repositories(
         assert (await agent.call("bash", command="touch stray")).status == "error"
 
 
-async def test_rules_about_paths_hold_in_the_shell(sandbox, make_repo, set_env, new_context):
+async def test_rules_about_paths_hold_in_the_shell(each_sandbox, make_repo, set_env, new_context):
     api = make_repo("api", {"hr/pay": "private", "ci/run": "kept", "ci/deep/.env": "", "a": ""})
     set_env(GOFER_DENY="read_file(api/hr/**), write_file(api/ci)")
     async with run_with(await new_context()) as agent:
@@ -195,3 +198,30 @@ async def test_a_missing_bubblewrap_is_named(new_context, monkeypatch):
     context = await new_context()
     monkeypatch.setenv("PATH", os.devnull)
     assert "bubblewrap" in await context.engine.sandbox.problem()
+
+
+@pytest.mark.parametrize("is_switched_on", [False, True])
+async def test_with_no_sandbox_the_bot_has_no_shell_by_default(
+    no_sandbox, set_env, workspace, new_context, is_switched_on
+):
+    set_env(GOFER_UNCONFINED_SHELL=is_switched_on)
+    async with run_with(await new_context(guild_id="1", channel_id="2")) as agent:
+        await agent.call("bash", command="touch ran")
+    assert (workspace / "ran").exists() == is_switched_on
+
+
+async def test_under_landlock_a_persons_git_settings_and_other_repositories_stay_closed(
+    no_namespaces, make_repo, new_context
+):
+    api = make_repo("api")
+    make_repo("payroll", {"pay": "private"})
+    config = (api.path / ".git/config").read_text()
+    context = await new_context()
+    async with run_with(context, scope=only(context, "api")) as agent:
+        command = "ls; cat payroll/pay; cd api; echo >> .git/config; touch .git/hooks/a; git log"
+        said = (await agent.call("bash", command=command)).text
+    assert "Author:" in said
+    assert "private" not in said
+    assert "The sandbox here is Landlock" in said
+    assert (api.path / ".git/config").read_text() == config
+    assert not (api.path / ".git/hooks/a").exists()
