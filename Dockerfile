@@ -8,14 +8,32 @@ RUN uv sync --frozen --no-dev --extra otel --no-install-project
 COPY . .
 RUN uv sync --frozen --no-dev --extra otel --no-editable
 
+FROM node:24-bookworm-slim AS node
+
 FROM python:3.11-slim-bookworm
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends bubblewrap git git-lfs openssh-client tini \
+    && apt-get install --yes --no-install-recommends \
+        bubblewrap git git-lfs libseccomp2 openssh-client tini \
     && rm -rf /var/lib/apt/lists/*
+
+# These are the toolchains for the repositories' tests.
+COPY --from=build /usr/local/bin/uv /usr/local/bin/uvx /usr/local/bin/
+COPY --from=node /usr/local/bin/node /usr/local/bin/
+COPY --from=node /usr/local/include/node /usr/local/include/node
+COPY --from=node /usr/local/lib/node_modules /usr/local/lib/node_modules
+RUN cd /usr/local/bin \
+    && ln -s ../lib/node_modules/npm/bin/npm-cli.js npm \
+    && ln -s ../lib/node_modules/npm/bin/npx-cli.js npx \
+    && ln -s ../lib/node_modules/corepack/dist/corepack.js corepack \
+    && corepack enable
+# Add further toolchains here.
+
 RUN useradd --uid 10001 --user-group --home-dir /data --no-create-home gofer \
     && install -d -o gofer -g gofer -m 700 /data /data/home /data/workspace
 COPY --from=build /opt/gofer /opt/gofer
-ENV PATH=/opt/gofer/bin:$PATH GOFER_HOME=/data/home GOFER_WORKSPACE=/data/workspace
+# With /opt/gofer/bin on the PATH, a repository's `python3` would be Gofer's own.
+RUN ln -s /opt/gofer/bin/gofer /usr/local/bin/gofer
+ENV GOFER_HOME=/data/home GOFER_WORKSPACE=/data/workspace
 USER 10001:10001
 WORKDIR /data
 VOLUME /data

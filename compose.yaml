@@ -4,7 +4,10 @@ name: gofer
 services:
   gofer:
     build: .
+    # Only this policy outlasts a reboot, but it restarts after any exit code. So with wrong
+    # settings the bot waits, where it would otherwise sign in to Discord again and again.
     restart: unless-stopped
+    command: [run, --wait-on-bad-settings]
     stop_grace_period: 30s
     env_file:
       - path: .env
@@ -14,18 +17,16 @@ services:
       GOFER_HOME: /data/home
       GOFER_WORKSPACE: /data/workspace
     volumes:
+      # Tests run the programs that they install here, so this must not be mounted noexec.
       - data:/data
     read_only: true
     tmpfs:
       - /tmp
     cap_drop:
       - ALL
+    # Docker's default seccomp and AppArmor profiles stay on. Under them, Gofer uses Landlock.
     security_opt:
       - no-new-privileges:true
-      # The shell's sandbox needs these three, which loosen the container: see docs/setup.md.
-      # - seccomp=unconfined
-      # - apparmor=unconfined
-      # - systempaths=unconfined
     logging:
       driver: local
 volumes:

@@ -67,9 +67,9 @@ class DiscordServer:
                 await bot.communicate()
         await self._runner.cleanup()
 
-    async def start_bot(self):
+    async def start_bot(self, *options):
         """`gofer run`, as a process of its own."""
-        command = (sys.executable, "-c", PROGRAM, self.url, "run")
+        command = (sys.executable, "-c", PROGRAM, self.url, "run", *options)
         self._bots.append(await asyncio.create_subprocess_exec(*command, stderr=PIPE))
         return self._bots[-1]
 

@@ -4,8 +4,10 @@ import json
 import os
 import signal
 import time
+from pathlib import Path
 
 import pytest
+import yaml
 from discord.ext import commands
 
 from bot import create_bot
@@ -87,3 +89,27 @@ async def test_a_wrong_setting_gets_one_line_with_the_fix(discord_server, set_en
     assert bot.returncode == 2
     assert fix in errors.decode().splitlines()[-1]
     assert b"Traceback" not in errors
+
+
+@pytest.mark.parametrize(
+    ("settings", "fix"),
+    [
+        ({"DISCORD_TOKEN": "wrong"}, "Reset the token"),
+        ({"DISCORD_TOKEN": TOKEN, "GOFER_TEST_TIMEOUT": "soon"}, "GOFER_TEST_TIMEOUT"),
+    ],
+)
+async def test_under_compose_a_wrong_setting_leaves_the_bot_waiting_to_be_stopped(
+    discord_server, set_env, tmp_path, settings, fix
+):
+    compose = yaml.safe_load((Path(__file__).parents[3] / "compose.yaml").read_text())
+    options = compose["services"]["gofer"]["command"][1:]
+    set_env(**settings)
+    bot = await discord_server.start_bot(*options)
+
+    said = await bot.stderr.readuntil(b"until you restart it.")
+    assert fix in said.decode()
+    assert not (tmp_path / "home/pulse").exists()
+
+    bot.send_signal(signal.SIGTERM)
+    await bot.communicate()
+    assert bot.returncode == 0
