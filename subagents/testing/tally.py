@@ -15,10 +15,12 @@ class TestTally:
 
     passes: int = 0
     failures: int = 0
-    # In a skip, `setup` failed or the tests exited with 125.
+    # In a skip, `setup` failed, the tests exited with 125, or Gofer's confinement stopped them.
     skips: int = 0
     # The latest run that did not pass.
     worst: TestRun | None = None
+    # The latest run that Gofer's confinement stopped. It says nothing of the tree.
+    confined: TestRun | None = None
 
     @property
     def runs(self) -> int:
@@ -53,6 +55,8 @@ class TestTally:
         """Return this tally with one more run counted."""
         if run.status == "passed":
             return replace(self, passes=self.passes + 1)
+        if run.is_confined:
+            return replace(self, skips=self.skips + 1, worst=run, confined=run)
         if run.status == "not run" or run.code == _SKIP_CODE:
             return replace(self, skips=self.skips + 1, worst=run)
         return replace(self, failures=self.failures + 1, worst=run)

@@ -92,7 +92,10 @@ async def _search_and_tell(
 
 def _halt_alert(redact: Redactor, halt: Halt) -> Alert:
     """Return the alert that the tests gave no verdict, since silence would look like good news."""
-    lines = failing_lines(halt.output or halt.ending, redact)
+    if halt.is_confined:
+        lines = redact(halt.ending)
+    else:
+        lines = failing_lines(halt.output or halt.ending, redact)
     return Alert(halt.repo, "halt", {"kind": "halt", "reason": halt.reason, "lines": lines})
 
 

@@ -1,11 +1,12 @@
 """Finding the first commit that fails, and making sure that it was not chance."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from subagents.base.errors import LimitError
 from subagents.base.text import count
+from subagents.core.test_run import TestRun
 from subagents.testing.bisect.suspects import Suspects
 from subagents.testing.search_runner import TallySource
 from subagents.testing.tally import TestTally
@@ -49,12 +50,25 @@ class Bisection:
         self.good: str | None = None
         # The number of commits that failed on the way, starting with the bad end.
         self._failed_commits = 1
+        # The latest run that Gofer's confinement stopped. Its commit is skipped.
+        self._confined: TestRun | None = None
 
     async def run(self, bad: str, good: str | None, earlier: Sequence[str]) -> Conclusion:
         """Search from the start for the first commit after `good` that fails like `bad`.
 
         With no `good`, one is looked for among `earlier`, the first parents of `bad`.
         """
+        conclusion = await self._search(bad, good, earlier)
+        if conclusion.verdict != "inconclusive" or self._confined is None:
+            return conclusion
+        reason = f"{conclusion.reason} Gofer's sandbox kept tests from running, so nobody is named."
+        tally = conclusion.tally or TestTally().plus(self._confined)
+        is_cause_shown = tally.worst is not None and tally.worst.is_confined
+        if not is_cause_shown:
+            reason += f" The cause: {self._confined.detail}"
+        return replace(conclusion, reason=reason, tally=tally)
+
+    async def _search(self, bad: str, good: str | None, earlier: Sequence[str]) -> Conclusion:
         self.suspects = None
         self.good = None
         self._failed_commits = 1
@@ -82,6 +96,7 @@ class Bisection:
         unmerged: dict[Commits, int] = {(commit,): runs for commit, runs in wanted.items()}
         tallies = await self._runner.tally(unmerged, activity, needs_own_run=is_deciding)
         for tally in tallies.values():
+            self._confined = tally.confined or self._confined
             if tally.is_flaky:
                 reason = (
                     f"The tests failed {tally.failures} of {count(tally.runs, 'run')} "

@@ -40,6 +40,8 @@ class Halt:
     repo: str
     reason: str
     is_default_red: bool
+    # Whether the cause is Gofer's confinement. `ending` then has that cause and its fix.
+    is_confined: bool = field(default=False, kw_only=True)
     ending: str
     output: str
     # Whether a cap ended the search, in which case another search gets further.

@@ -96,6 +96,7 @@ async def _split_groups(
         repo=repo,
         reason=stop.reason,
         is_default_red=stop.is_default_red,
+        is_confined=stop.tally.confined is not None,
         ending=stop.tally.ending,
         output=stop.tally.output,
         is_capped=stop.is_capped,

@@ -142,7 +142,7 @@ class Splitter:
         """Test the branches, merged onto the trunk, `runs` times, and return the tally.
 
         `is_deciding` says that the verdict rests on even a single run. Raises NoVerdict if the
-        tests are flaky, or say that they cannot tell.
+        tests are flaky, say that they cannot tell, or are stopped by Gofer's confinement.
         """
         verb = "testing" if runs == 1 else "confirming"
         subject = count(len(tips), "branch", "branches") if tips else "the default branch"
@@ -155,6 +155,9 @@ class Splitter:
             {commits: runs}, f"{verb} {subject}", needs_own_run=needs_own_run
         )
         tally = tallies[commits]
+        if tally.confined:
+            reason = "Gofer's sandbox kept the tests from running, so nobody is named."
+            raise NoVerdict(reason, TestTally().plus(tally.confined))
         has_mixed_results = tally.passes and tally.worst
         if has_mixed_results:
             reason = (
@@ -162,8 +165,8 @@ class Splitter:
                 f"{count(tally.attempts, 'run')} on the same files, so nobody is named."
             )
             raise NoVerdict(reason, tally)
-        # Of the two kinds of skip, only exit code 125 ends the search. A failed `setup`, whose
-        # status is "not run", counts as a break.
+        # Of the other two kinds of skip, only exit code 125 ends the search. A failed `setup`,
+        # whose status is "not run", counts as a break.
         if tally.is_skipped and tally.worst and tally.worst.status != "not run":
             raise NoVerdict(
                 (

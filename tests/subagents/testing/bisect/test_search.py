@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from subagents.testing.bisect.search import Bisection
-from tests.support.tallies import Imagined
+from tests.support.tallies import CONFINED, Imagined
 
 
 def line(length):
@@ -80,3 +80,24 @@ async def test_a_failure_as_old_as_the_range_is_nobodys(good):
     found, *_ = await search(line(30), lambda _: 1, good=good)
 
     assert (found.verdict, "also fail on 0" in found.reason) == ("inconclusive", True)
+
+
+@pytest.mark.parametrize("good", ["0", None])
+@pytest.mark.parametrize("confined", [range(21), range(10, 21), range(10), [9], [10]])
+async def test_a_commit_that_the_sandbox_stopped_is_no_evidence_and_the_cause_is_said(
+    confined, good
+):
+    def code(commit):
+        return CONFINED if int(commit) in confined else int(commit) >= 10
+
+    found, _, _ = await search(line(21), code, good=good)
+
+    assert (found.verdict, found.commit) == ("inconclusive", None)
+    assert "Gofer's sandbox" in found.reason
+    assert CONFINED.detail in found.reason + found.tally.ending
+
+
+async def test_a_culprit_is_still_found_past_a_commit_that_the_sandbox_stopped():
+    found, _, _ = await search(line(21), lambda it: CONFINED if it == "0" else int(it) >= 10)
+
+    assert found.commit == "10"

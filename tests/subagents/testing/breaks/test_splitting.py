@@ -4,7 +4,7 @@ from itertools import combinations
 import pytest
 
 from subagents.testing.breaks.splitting import NoVerdict, Splitter
-from tests.support.tallies import Imagined
+from tests.support.tallies import CONFINED, Imagined
 
 BRANCHES = [f"b{n:02}" for n in range(20)]
 
@@ -59,3 +59,21 @@ async def test_flaky_tests_break_no_pair():
             assert "flaky" in stop.reason
 
     assert named == []
+
+
+@pytest.mark.parametrize(
+    "fails",
+    [
+        lambda commits: CONFINED,
+        lambda commits: "b03" in commits and CONFINED,
+        lambda commits: len(commits) > 1 or CONFINED,
+    ],
+    ids=["everywhere", "with one branch", "on the default branch alone"],
+)
+async def test_a_run_that_the_sandbox_stopped_blames_no_branch(fails):
+    with pytest.raises(NoVerdict) as stop:
+        await split(fails=fails)
+
+    assert not stop.value.is_default_red
+    assert "sandbox" in stop.value.reason
+    assert stop.value.tally.ending == CONFINED.detail
