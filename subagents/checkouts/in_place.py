@@ -69,6 +69,12 @@ class InPlaceWork(TopicWork):
         async with self._files_lock:
             return await self._stage_files(everything=True)
 
+    async def paths_to_format(self, tree: str) -> list[str]:
+        """Return the files to format, without those that the checkout's owner has committed."""
+        head = await self.source.commit("HEAD")
+        uncommitted = {entry.path for entry in await self.git.raw_changes(head, self.topic.seen)}
+        return [path for path in await super().paths_to_format(tree) if path in uncommitted]
+
     async def ignore_owners_cleanup(self) -> None:
         """Update `topic.seen` so that a file which is clean again is not a change to push.
 

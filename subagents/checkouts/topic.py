@@ -17,6 +17,7 @@ from subagents.checkouts.private_git import FileChange, PrivateGit
 from subagents.checkouts.staging import LeftOut
 from subagents.git.command import literal_pathspecs
 from subagents.git.queries import independent_commits, require_merge_base
+from subagents.git.raw_diff import REGULAR
 from subagents.git.repository import Repository
 from subagents.git.secret_files import secret_changes
 from subagents.permissions.chain import Ruling
@@ -53,6 +54,8 @@ class Topic:
     url: str | None = None
     # The title and body that were approved, from before the push until the pull request exists.
     approved: list[str] | None = None
+    # The tree that the repository's formatter last left.
+    formatted_tree: str = ""
 
 
 @dataclass(frozen=True)
@@ -130,6 +133,22 @@ class TopicWork(ABC):
     async def tree_to_test(self) -> str:
         """Return the tree on which to run the tests."""
         return await self.snapshot()
+
+    async def paths_to_format(self, tree: str) -> list[str]:
+        """Return the files that the next commit, of `tree`, edits and that no rule guards.
+
+        What a merge brings in unchanged is not among them.
+        """
+        before = await self.git.merge_all(self.topic.parents)
+        return [
+            entry.path
+            for entry in await self.git.raw_changes(before, tree)
+            if entry.mode in REGULAR and self._is_unguarded(entry.path)
+        ]
+
+    def _is_unguarded(self, path: str) -> bool:
+        tools = ("read_file", "write_file", "edit_file")
+        return all(self._rule_on(tool, path) == "allow" for tool in tools)
 
     async def current_state(self) -> WorkState:
         """Take a snapshot, and return it with the topic's start and parents."""

@@ -1,7 +1,7 @@
 """Every setting. A field `git_timeout` is `GOFER_GIT_TIMEOUT`, or that key in `gofer.toml`."""
 
 import re
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -46,8 +46,13 @@ class RepoSettings:
 
     @property
     def script(self) -> str:
-        """Return the setup and test commands, as they are shown to someone who approves a run."""
-        return "\n".join(filter(None, (self.setup, self.test)))
+        """Return all that a run starts, in order, as it is shown to someone who approves it."""
+        services = f"# With {' and '.join(self.services)}" if self.services else None
+        return "\n".join(filter(None, (services, self.setup, self.format, self.test, self.lint)))
+
+    def for_search(self) -> "RepoSettings":
+        """Return these settings without `format` and `lint`, which no search runs."""
+        return replace(self, format=None, lint=None)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -32,6 +32,7 @@ from subagents.testing.steps import (
 )
 from subagents.testing.tally import TestTally
 
+NO_SANDBOX = TestRun("not run", "there is no sandbox here; gofer doctor says why", is_confined=True)
 _TALLY_JSON = TypeAdapter(TestTally)
 _SECONDS_PER_HOUR = 3600
 
@@ -75,7 +76,7 @@ class TestedTree:
         if not self.commands.test:
             return TestRun("not run", "no test command is set")
         row = await self.context.database.read(self._find_row)
-        return TestRun(**row.result) if row else TestRun("not run")
+        return TestRun.from_stored(row.result) if row else TestRun("not run")
 
     async def tally(self) -> TestTally:
         """Return the tally of the earlier runs on this tree. This runs nothing."""
@@ -88,19 +89,21 @@ class TestedTree:
     async def run(
         self, sandbox: Sandbox, may_connect: AskForNetwork, on_output: OutputListener | None = None
     ) -> TestRun:
-        """Run the tests, and store and return the result.
+        """Run the tests and then `lint`, and store and return the result.
 
         `may_connect` is asked before `setup` gets the registries on a fork's code. `on_output` gets
         what the commands print as they go, redacted and in whole lines.
         """
         if await sandbox.problem():
-            detail = "there is no sandbox here; gofer doctor says why"
-            result = TestRun("not run", detail, is_confined=True)
+            result = NO_SANDBOX
         else:
             steps = StepRunner(self.context, sandbox, self.commands, may_connect, on_output)
             try:
                 async with self.laid_out(steps) as written:
                     result = await steps.run(self.commands.test or "", written)
+                    if self.commands.lint:
+                        lint = await steps.run(self.commands.lint, written)
+                        result = replace(result, lint=lint)
             except SetupFailed as failure:
                 result = failure.result
         await self.context.database.write(lambda session: self._store(session, result))
@@ -142,6 +145,8 @@ class TestedTree:
         parts: list[object] = [self.tree, self.commands.setup, self.commands.test]
         if self.commands.env or self.commands.services:
             parts += [sorted(self.commands.env.items()), self.commands.services]
+        if self.commands.lint:
+            parts += ["lint", self.commands.lint]
         if self.commands.setup and self.is_unedited:  # A repeated setup can change the result.
             parts.append("anew")
         return self._files.cache_key(*parts)

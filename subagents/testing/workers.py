@@ -69,7 +69,7 @@ class WorkerPool:
             )
             await self._wait(client, memo_id)
             result = (await recall_memo(context, memo_id)).get("result")
-            return TestRun(**result) if result else None
+            return TestRun.from_stored(result) if result else None
         finally:
             await finish_even_if_cancelled(self._withdraw(client, memo_id))
 

@@ -125,7 +125,7 @@ async def _uncommitted_paths(context: Context, repository: Repository) -> list[s
 async def _bisect(context: Context, call: BisectCall) -> str:
     """Run the `bisect` tool: return the verdict as JSON, with only the output's failing lines."""
     repository = await call.repository(context)
-    script = commands_for(context.settings, repository, None).script
+    script = commands_for(context.settings, repository, None).for_search().script
     await authorize(context, Action("bisect"), f"Bisect {repository.name} by its tests", script)
     request = BisectRequest(repo=repository.name, good=call.good, bad=call.bad)
     outcome = await bisect(context, request)

@@ -7,11 +7,12 @@ from typing import Any
 
 from subagents.admin.asking import admin_agrees
 from subagents.base.errors import Denied, GoferError, UsageError
-from subagents.base.text import listed
+from subagents.base.text import both_ends, listed
 from subagents.checkouts.origin import OWN_BRANCHES
 from subagents.checkouts.staging import describe_left_out
 from subagents.checkouts.starting import CheckoutStart
 from subagents.checkouts.topic import Topic, TopicWork
+from subagents.core.test_run import TestRun
 from subagents.engine import Context
 from subagents.forges.facts import PullRequest
 from subagents.forges.hosts import forge_host_of, is_same_repository
@@ -22,6 +23,7 @@ from subagents.permissions import Action
 from subagents.testing.runs import TestedTree, commands_for
 from subagents.tools.execution import authorize
 from subagents.tools.forge.descriptions import is_written_by_gofer
+from subagents.tools.formatting import FormatReport, format_work
 from subagents.tools.in_repository import InRepository
 from subagents.tools.tool import Tool
 
@@ -29,6 +31,7 @@ _REF = {"max_length": 300}
 _SHORTEST_COMMIT_ID = 7
 # Of the output of tests that passed, the agent gets this many characters from the end.
 _PASSING_OUTPUT_LENGTH = 1000
+_LONGEST_LINT_OUTPUT = 4000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -179,7 +182,8 @@ async def _revert_commit(context: Context, call: RevertCommitCall) -> str:
 async def _run_tests(context: Context, call: InRepository) -> str:
     """Run the `run_tests` tool: return the verdict and the end of the output.
 
-    Files that have passed already are not tested again. Raises GoferError unless the tests pass.
+    The work is formatted first, so that what is tested is what will be committed. Files that have
+    passed already are not tested again. Raises GoferError unless the tests pass.
     """
     assert context.workbench
     repository = await call.repository(context)
@@ -190,14 +194,29 @@ async def _run_tests(context: Context, call: InRepository) -> str:
     work = await context.workbench.work_in(repository)
     question = f"let a fork's code use the network in {repository.name}"
     may_connect = partial(admin_agrees, context, "run_tests", question, commands.setup or "")
+    formatting = await format_work(context, work)
     tested = TestedTree.of(context, work, await work.tree_to_test())
     result = await tested.result()
     if result.status != "passed":
         result = await tested.run(context.engine.sandbox, may_connect)
     verdict = f"{result}. {describe_left_out(work.left_out)}".strip()
+    notes = _describe_format_and_lint(formatting, result)
     if result.status != "passed":
-        raise GoferError(f"{verdict}\n{result.output}")
-    return f"{verdict}\n{result.output[-_PASSING_OUTPUT_LENGTH:]}"
+        raise GoferError("\n".join([verdict, *notes, result.output]))
+    return "\n".join([verdict, *notes, result.output[-_PASSING_OUTPUT_LENGTH:]])
+
+
+def _describe_format_and_lint(formatting: FormatReport, tests: TestRun) -> list[str]:
+    """Return what the formatter and the linter did, with the output of each that failed."""
+    notes = [str(formatting), both_ends(formatting.output, _LONGEST_LINT_OUTPUT)]
+    if tests.lint:
+        notes.append(f"{tests.lint_summary}.")
+        if tests.lint.status != "passed":
+            notes.append(both_ends(tests.lint.output, _LONGEST_LINT_OUTPUT))
+    notes = [note for note in notes if note]
+    if notes and tests.output:
+        notes.append("The tests printed:")
+    return notes
 
 
 WORK_TOOLS: tuple[Tool[Any], ...] = (

@@ -30,7 +30,7 @@ _TEXT = {"max_length": 1_000_000}
 _PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY[\s\S]{0,12000}?-----END [A-Z ]*-----")
 _LINE = re.compile(r".*\n|.+")
 # Checking a file and replacing it are one step, for every run in this process.
-_WRITING = threading.Lock()
+WRITING = threading.Lock()
 
 # A function that returns a file's new text. It is given the file, or None if there is none, and
 # whether someone else has changed it since the agent saw it.
@@ -218,7 +218,7 @@ class _Draft:
         """Write the file, and return whether its content changed."""
         changes = self.view.workbench.changes
         agent = self.view.context.span
-        with _WRITING:
+        with WRITING:
             revision = self._work_out()
             if revision.document and revision.document.text == revision.new_text:
                 return False

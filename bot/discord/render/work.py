@@ -95,6 +95,9 @@ def _card_lines(card: ChangeCard, public: Callable[[str], str]) -> list[str]:
         lines.append(f"and {len(card.files) - _MOST_FILES:,} more")
     tests = _escape_around_code(public(str(card.tests)))
     lines.append(f"{_TEST_ICONS[card.tests.status]} {tests}")
+    if card.tests.lint:
+        lint = _escape_around_code(public(card.tests.lint_summary))
+        lines.append(f"{_TEST_ICONS[card.tests.lint.status]} {lint}")
     if card.url:
         number = card.url.rpartition("/")[2]
         lines.append(linked(f"Pull request #{number}", card.url))

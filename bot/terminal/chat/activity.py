@@ -50,7 +50,13 @@ def closing_lines(answer: Answer) -> str:
         lines.append(f"Changed {', '.join(paths)}")
     for card in answer.cards:
         if card.branch or card.tests.detail:
-            facts = [f"{card.repo}: {totals(card)}", str(card.tests), whereabouts(card), card.url]
+            facts = [
+                f"{card.repo}: {totals(card)}",
+                str(card.tests),
+                card.tests.lint_summary,
+                whereabouts(card),
+                card.url,
+            ]
             lines.append(one_line(" · ".join(filter(None, facts))))
     if answer.checkpoint:
         lines.append("gofer undo puts it back.")

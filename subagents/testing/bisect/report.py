@@ -102,7 +102,7 @@ async def _bisect(context: Context, request: BisectRequest) -> BisectReport:
     If HEAD passes and the default branch has moved on, that branch is searched as well.
     """
     repository = await select_one(context, request.repo)
-    commands = commands_for(context.settings, repository, request.run)
+    commands = commands_for(context.settings, repository, request.run).for_search()
     await require_testing(context, TOOL)
     repository = await catch_up(context, repository)
     # In Discord, the HEAD of a checkout is nobody's in particular.

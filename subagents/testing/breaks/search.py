@@ -37,6 +37,7 @@ async def find_breaks(
     of `suspected` refs is tried by itself first, since a third branch may mend it.
     """
     name = repository.name
+    commands = commands.for_search()
     default = scan.work.default
     lines, left_out = await _choose_lines(context, repository, scan, commands, forks=forks)
     uncovered = [Uncovered(name, (line.name,), reason) for line, reason in left_out.items()]

@@ -7,7 +7,15 @@ from dataclasses import dataclass, replace
 from sqlalchemy.orm import Session
 
 from subagents.base.concurrency import finish_even_if_cancelled
-from subagents.base.errors import Denied, GitError, GoferError, LimitError, ModelError, UsageError
+from subagents.base.errors import (
+    NO_WAY_ROUND,
+    Denied,
+    GitError,
+    GoferError,
+    LimitError,
+    ModelError,
+    UsageError,
+)
 from subagents.base.text import listed, one_line, shorten
 from subagents.checkouts.cards import MAX_PATCH_BYTES
 from subagents.checkouts.keeping import CheckoutStore
@@ -36,6 +44,7 @@ from subagents.tools.execution import authorize
 from subagents.tools.forge.descriptions import tests_section, with_tests_section, write_description
 from subagents.tools.forge.issues import MAX_TITLE
 from subagents.tools.forge.posting import Poster, as_readers_see, screened
+from subagents.tools.formatting import format_work, needs_formatting
 
 TOOL = "open_pull_request"
 # The kind of job that opens an approved pull request, if the run that was to do so did not.
@@ -112,6 +121,8 @@ class _Push:
     # The part of the description that reports the tests.
     tests_section: str
     changes_ci: bool
+    # What the formatter did just before the commit, or why it did not.
+    formatting: str
 
 
 @dataclass(frozen=True)
@@ -212,7 +223,8 @@ class PullRequestProposal:
         topic = self.work.topic
         push = await self._prepare_push(title, notes)
         if topic.pull:
-            return await self._update_pull_request(topic.pull, push)
+            result = await self._update_pull_request(topic.pull, push)
+            return f"{result} {push.formatting}".strip()
         # An earlier try may have been approved and pushed, and failed only at opening the pull
         # request. It needs no second approval, unless there is a new commit.
         has_new_commit = bool(push.message)
@@ -222,13 +234,16 @@ class PullRequestProposal:
         if self.store.conversation:
             with suppress(GoferError):  # A job that is left over only posts the address again.
                 await self.poster.context.database.write(self._delete_opening_jobs)
-        return f"Opened {url} as a draft. {push.tests}."
+        lint = f"{push.tests.lint_summary}." if push.tests.lint else ""
+        sentences = (f"Opened {url} as a draft. {push.tests}.", lint, push.formatting)
+        return " ".join(filter(None, sentences))
 
     async def _prepare_push(self, title: str, notes: str) -> _Push:
-        """Commit the checkout's files if they have changed, and look up their test result."""
+        """Format and commit the checkout's changed files, and look up their test result."""
         context = self.poster.context
         work = self.work
         topic = work.topic
+        formatting = await self._format()
         tree = await work.snapshot()
         await work.require_resolved(tree)
         await self._require_a_change(tree)
@@ -248,7 +263,25 @@ class PullRequestProposal:
             tests = TestRun("not run", "the checkout has other files than this commit")
         warnings = await self._warn_of_ci_changes(tree)
         section = tests_section(context, tests, commit, warnings)
-        return _Push(commit, message, tests, section, changes_ci=bool(warnings))
+        return _Push(
+            commit, message, tests, section, changes_ci=bool(warnings), formatting=formatting
+        )
+
+    async def _format(self) -> str:
+        """Format the edits that `run_tests` has not, and return what there is to say of it."""
+        context = self.poster.context
+        source = self.work.source
+        if not await needs_formatting(context, self.work):
+            return ""
+        # A formatter can run the repository's own code, so it needs the same consent as the tests.
+        script = replace(settings_of(context.settings, source), test=None, lint=None).script
+        try:
+            await authorize(context, Action("run_tests"), f"Format {source.name}", script)
+        except Denied as denial:
+            problem = f"Nothing was formatted. {str(denial).removesuffix(NO_WAY_ROUND)}"
+            context.span.notice(problem)
+            return problem
+        return str(await format_work(context, self.work))
 
     async def _require_a_change(self, tree: str) -> None:
         """Raise UsageError if a new pull request with `tree` would be empty."""
@@ -345,6 +378,8 @@ class PullRequestProposal:
             files = await work.changes(topic.parents[0], push.commit, "-M")
             counts = [f"{one_line(file.path)} +{file.added} −{file.removed}" for file in files]
             paragraphs.append(f"New in this push: {shorten(', '.join(counts), 1000)}")
+        if push.formatting:
+            paragraphs.append(push.formatting)
         if work.left_out:
             paragraphs.append(describe_left_out(work.left_out))
         diff = await work.diff(topic.start, push.commit, most=MAX_PATCH_BYTES)

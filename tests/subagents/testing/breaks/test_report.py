@@ -155,3 +155,19 @@ async def test_an_agents_bisect_asks_first(make_repo, new_context):
         assert (await agent.call("bisect")).status == "denied"
     async with run_with(context, approver=allow) as agent:
         assert json.loads(await agent.ok("bisect"))["commit"] == culprit
+
+
+def test_a_branch_that_meets_a_limit_is_not_blamed_and_no_search_runs_lint(
+    gofer, make_repo, set_env
+):
+    api = make_repo("api", LIBRARY)
+    branch(api, "busy", {"a.use": "for _ in $(seq 60); do sleep 30 & done; wait"})
+    configure(test=TEST, lint="sleep 600")
+    set_env(GOFER_TEST_PROCESSES=20)
+
+    found = gofer("radar", "--test", "--json").json
+
+    [halt] = found["halts"]
+    assert found["breaks"] == []
+    assert (halt["is_confined"], halt["is_default_red"]) == (True, False)
+    assert "GOFER_TEST_PROCESSES" in halt["ending"]
