@@ -14,7 +14,9 @@ FORMAT = "sed -i 's/  */ /g' *.py"
 RUN_TESTS = "run_tests", {}
 
 
-async def test_what_was_formatted_and_tested_is_what_is_approved_and_pushed(github, turn):
+async def test_what_was_formatted_and_tested_is_what_is_approved_and_pushed(
+    github, turn, each_sandbox
+):
     configure(
         write=True,
         setup=f'mkdir tools; echo "{FORMAT}" > tools/format',

@@ -183,6 +183,24 @@ async def test_a_watch_says_once_that_it_has_no_verdict(on_github, team):
     assert "could not be tested. The default branch fails by itself." in halt
 
 
+@pytest.fixture
+def _too_many_processes(_settings_first, set_env):
+    configure(test="echo starting; for _ in $(seq 60); do sleep 30 & done; wait")
+    set_env(GOFER_TEST_PROCESSES=20)
+
+
+async def test_a_watch_that_meets_a_limit_says_so_and_names_nobody(
+    on_github, _too_many_processes, team
+):
+    after_a_round = await watching(on_github, team)
+
+    [halt] = await after_a_round()
+
+    assert "Gofer's sandbox kept the tests from running" in halt
+    assert "GOFER_TEST_PROCESSES" in halt
+    assert "<@" not in halt
+
+
 async def test_a_watch_goes_on_after_a_cap(on_github, _few_runs, team):
     after_a_round = await watching(on_github, team)
 
