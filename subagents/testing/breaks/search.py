@@ -37,6 +37,7 @@ async def find_breaks(
     of `suspected` refs is tried by itself first, since a third branch may mend it.
     """
     name = repository.name
+    commands = commands.for_search()
     default = scan.work.default
     lines, left_out = await _choose_lines(context, repository, scan, commands, forks=forks)
     uncovered = [Uncovered(name, (line.name,), reason) for line, reason in left_out.items()]
@@ -96,6 +97,7 @@ async def _split_groups(
         repo=repo,
         reason=stop.reason,
         is_default_red=stop.is_default_red,
+        is_confined=stop.tally.confined is not None,
         ending=stop.tally.ending,
         output=stop.tally.output,
         is_capped=stop.is_capped,
