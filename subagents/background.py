@@ -24,9 +24,10 @@ from subagents.schedules.records import expire_paused
 from subagents.schedules.running import SCHEDULE
 from subagents.team.alerts.rounds import make_breaks_round, make_conflicts_round, make_forge_round
 from subagents.team.alerts.watcher import ALERT
+from subagents.testing.run_job import TEST
 from subagents.testing.search_job import SEARCH
 
-JOB_KINDS = (TURN, PIPELINE, SEARCH, SCHEDULE, OPEN_PULL_REQUEST, ALERT)
+JOB_KINDS = (TURN, PIPELINE, SEARCH, TEST, SCHEDULE, OPEN_PULL_REQUEST, ALERT)
 
 # Conflicts are looked for this often, since nothing tells of a checkout's changes. A mirror is also
 # looked at whenever a fetch changes it.

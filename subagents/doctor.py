@@ -22,14 +22,16 @@ from subagents.errands.git_status import StatusRequest
 from subagents.forges.hosts import forge_host_of, gitea_servers
 from subagents.git.command import run_git
 from subagents.git.environment import git_environment
-from subagents.git.queries import list_tree
+from subagents.git.repository import Repository
 from subagents.inputs.path_rules import RuleMatch, match_path_rules
 from subagents.permissions.rules import server_prefix
 from subagents.runner.prompt import Prompt
 from subagents.settings.model_names import ModelName
 from subagents.settings.models import models_in_use
+from subagents.settings.schema import RepoSettings
 from subagents.settings.tool_names import tool_names
-from subagents.testing.lockfiles import suggestion
+from subagents.testing.programs import StartTrials, programs_of
+from subagents.testing.suggestions import suggest_for
 from subagents.tools.servers.server import ToolServer, Unavailable, tool_servers
 
 _OLDEST_GIT = (2, 39)
@@ -171,18 +173,85 @@ async def check_tests(context: Context) -> list[Check]:
         if commands.test:
             continue
         try:
-            top_files = await list_tree(repository.git, repository.revision or "HEAD")
+            suggested = await suggest_for(repository)
         except GitError:  # The repository is empty, or `check_workspace` reports the error.
             continue
-        suggested = suggestion(top_files)
         if suggested:
-            lockfile, setup, test = suggested
-            detail = f"{repository.name} has {lockfile} and no test command."
-            table = f'{table_heading(repository)}\nsetup = "{setup}"\ntest = "{test}"'
+            detail = f"{repository.name} has {suggested.source} and no test command."
+            table = f"{table_heading(repository)}\n{suggested.toml}"
             status: Literal["ok", "warning"] = "warning" if commands.write else "ok"
-            checks.append(Check("tests", status, detail, f"In gofer.toml, try:\n{table}"))
+            fix = f"Run gofer init to try these, or add to gofer.toml:\n{table}"
+            checks.append(Check("tests", status, detail, fix))
     # The warnings come first, so that they are the last to be cut off.
     return sorted(checks, key=lambda check: check.status == "ok")[:_MOST_SUGGESTIONS]
+
+
+async def check_programs(context: Context) -> list[Check]:
+    """Start the programs and the services of each repository's commands in the sandbox."""
+    if await context.engine.sandbox.cause():
+        return []  # `check_sandbox` reports that.
+    trials = StartTrials(context.engine)
+    checks = []
+    for repository in context.scope.repositories:
+        commands = settings_of(context.settings, repository)
+        try:
+            checks += await _check_programs_of(repository.name, commands, trials)
+        except GoferError as error:
+            return [*checks, failure("programs", error)]
+    return checks
+
+
+async def _check_programs_of(repo: str, commands: RepoSettings, trials: StartTrials) -> list[Check]:
+    """Return a check for each program or service that does not start, and one for the others."""
+    checks = []
+    started = []
+    for program, key in programs_of(commands).items():
+        problem = await trials.program(program, commands.env)
+        if problem is None:
+            started.append(program)
+            continue
+        detail = f"{program}, in {repo}'s {key}, does not start in the sandbox. {problem.cause}"
+        if problem.is_absent and commands.setup and key != "setup":
+            fix = f"{problem.fix} If setup installs it, gofer test {repo} shows whether it works."
+            checks.append(Check("programs", "warning", detail, fix))
+        else:
+            checks.append(Check("programs", "failed", detail, problem.fix))
+    for service in commands.services:
+        problem = await trials.service(service)
+        if problem is None:
+            started.append(service)
+        else:
+            detail = f"{service}, a service of {repo}, does not start. {problem.cause}"
+            checks.append(Check("programs", "failed", detail, problem.fix))
+    if started:
+        detail = f"Started in the sandbox for {repo}: {listed(started, 300)}"
+        checks.append(Check("programs", "ok", detail))
+    return checks
+
+
+async def check_write_access(context: Context) -> list[Check]:
+    """Check that the forge's token may push to each repository that has `write` on."""
+    return await asyncio.gather(
+        *(
+            _check_write_access(context, repository)
+            for repository in context.scope.repositories
+            if settings_of(context.settings, repository).write
+        )
+    )
+
+
+async def _check_write_access(context: Context, repository: Repository) -> Check:
+    name = repository.name
+    try:
+        site = forge_host_of(await repository.remote(), context.settings)
+        if not (site and site.is_set_up):
+            detail = f"{name} has write on, but is on no connected forge, so gets no pull request."
+            return Check("write", "warning", detail, "Connect its forge: see docs/forges.md.")
+        forge = await context.engine.forges.of(repository)
+        await forge.require_write_access()
+    except GoferError as error:
+        return failure("write", f"{name} has write on: {error}")
+    return Check("write", "ok", f"{site.token_variable} may push to {name}")
 
 
 async def check_sandbox(engine: Engine) -> Check:

@@ -13,8 +13,10 @@ from subagents.git.command import run_git
 from subagents.git.environment import git_environment
 from subagents.secrets.redaction import Redactor
 from subagents.settings import Settings
+from subagents.settings.schema import RepoSettings
 
 _OWN_CHECKOUT = Path(__file__).resolve().parents[2]
+_SAMPLE_REPOS = {"api": RepoSettings(test="python3 -m unittest")}
 
 
 @asynccontextmanager
@@ -39,6 +41,7 @@ async def isolated(real: Settings, *, samples: bool) -> AsyncIterator[tuple[Sett
             real,
             home=scratch / "home",
             workspace=await _create_samples(scratch) if samples else real.workspace,
+            repos=_SAMPLE_REPOS if samples else real.repos,
             database_url=None,
             discord_token=None,
             otlp_endpoint=None,

@@ -7,6 +7,7 @@ _ON_SAMPLES = """\
 `/radar` finds branches that will collide
 `/standup` says who did what
 `/gitstatus repo: api` looks closer
+`/test repo: api` runs its tests
 `/help` lists the rest"""
 _ON_THEIR_OWN = """\
 **This is the real bot, on your repositories.** Type `/radar`, `/standup` or `/help` and press \

@@ -10,7 +10,7 @@ import sys
 from collections.abc import Iterator
 from importlib import import_module
 
-from bot.terminal.warm.client import ERRANDS, run_warm
+from bot.terminal.warm.client import WARM_COMMANDS, run_warm
 
 
 def main() -> None:
@@ -51,7 +51,7 @@ def _load_errands() -> Iterator[None]:
     from bot.terminal.commands import load_command
     from subagents.preload import preload
 
-    for name in (*ERRANDS, "hook"):
+    for name in (*WARM_COMMANDS, "hook"):
         load_command(name)
     import_module("bot.terminal.dispatch")
     yield from preload()

@@ -24,6 +24,11 @@ def find_repo_table(settings: Settings, repository: Repository) -> str | None:
     return None
 
 
+def table_name(settings: Settings, repository: Repository) -> str:
+    """Return the name of the repository's table, or the name to give one if it has none."""
+    return find_repo_table(settings, repository) or _table_names(repository)[-1]
+
+
 def table_heading(repository: Repository) -> str:
     """Return the heading to write in `gofer.toml` above the repository's settings."""
     key = _table_names(repository)[-1]

@@ -5,6 +5,7 @@ import os
 import re
 import ssl
 import time
+from base64 import b64encode
 from collections import OrderedDict
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -109,6 +110,21 @@ class Client(abc.GitHubAPI):
                 sansio.decipher_response(status, reply_headers, body)
             return body
 
+    async def accepts_push(self, repository_path: str) -> bool:
+        """Return whether git's server lets the token begin a push to `/owner/name`.
+
+        No API tells what a token may do. This is the first request of a push, and only lists refs.
+        """
+        url = f"{self.site.root}{repository_path}.git/info/refs?service=git-receive-pack"
+        credentials = b64encode(f"x-access-token:{self.oauth_token}".encode()).decode()
+        headers = {"Authorization": f"Basic {credentials}"}
+        with self._explain_errors(repository_path):
+            status, _, _ = await self._send("GET", url, headers, b"", _SLOW_SECONDS)
+        if status >= 500:
+            raise self._not_answering()
+        self._raise_if_paused()
+        return status == 200
+
     def end_outage_pause(self) -> None:
         """End the pause after an outage, since a person wants to try again."""
         self._down_until = 0
@@ -137,7 +153,7 @@ class Client(abc.GitHubAPI):
         """Send one request within `seconds`, and return the status, the headers and the body."""
         # A next page's address comes from the reply, and must not lead the token elsewhere.
         target = URL(url, encoded=True)
-        if target.origin() != URL(self.base_url).origin():
+        if target.origin() not in (URL(self.base_url).origin(), URL(self.site.root).origin()):
             raise self._wrong_address(f"{self.site.name}'s reply points to another host")
         if self._session is None:
             connector, self._proxy = connector_and_proxy(

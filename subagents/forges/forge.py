@@ -28,6 +28,9 @@ class Forge(Protocol):
     async def account(self) -> str | None:
         """Return the login of the token's owner, or None if the token may not read it."""
 
+    async def require_write_access(self) -> None:
+        """Raise ForgeError, with the fix, unless the token may push. This writes nothing."""
+
     async def pulls(self) -> list[PullRequest]:
         """Return the open pull requests, newest first."""
 

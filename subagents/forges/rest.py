@@ -44,6 +44,8 @@ class RestForge:
     issue_options: ClassVar[str] = ""
     # What a token needs in order to list a team's members.
     team_scope: ClassVar[str]
+    # What a token needs in order to push, and to open a pull request.
+    push_scope: ClassVar[str]
 
     def __init__(self, client: Client, remote: Remote) -> None:
         self._client = client
@@ -66,6 +68,26 @@ class RestForge:
             if error.status != 403:
                 raise
             return None
+
+    async def require_write_access(self) -> None:
+        """Raise ForgeError, with the fix, unless the token may push. This writes nothing."""
+        token = self._client.site.token_variable
+        path = self._remote.path
+        if not self._client.oauth_token:
+            raise ForgeError(f"There is no token with which to write to {path}. Set {token}.")
+        repository = await self._client.get_one(self._path, dict)
+        if repository.get("archived"):
+            raise ForgeError(f"{path} is archived. Unarchive it, or turn write off.")
+        # These permissions are the account's, and the token itself may have fewer. A token that
+        # has no account, as an app's, is said to have none at all.
+        permissions = repository.get("permissions") or {}
+        has_account = permissions.get("pull", True)
+        if has_account and not permissions.get("push", True):
+            raise ForgeError(
+                f"The account of {token} may only read {path}. Give it write access there."
+            )
+        if not await self._client.accepts_push(self._path.removeprefix("/repos")):
+            raise ForgeError(f"{token} may not push to {path}. Give it {self.push_scope}.")
 
     async def pulls(self) -> list[PullRequest]:
         """Return the open pull requests, newest first. An archived repository has none."""

@@ -21,6 +21,20 @@ def refund(order, cents):
     order.refunded += cents
     return order.gateway.credit(order.id, cents)
 '''
+_REFUND_TESTS = """\
+import unittest
+from unittest.mock import Mock
+
+from refunds import refund
+
+
+class RefundTest(unittest.TestCase):
+    def test_no_more_is_paid_back_than_was_paid(self):
+        order = Mock(paid=1000, refunded=0)
+        refund(order, 600)
+        with self.assertRaises(ValueError):
+            refund(order, 600)
+"""
 _WEBHOOKS = '''\
 ATTEMPTS = {}
 
@@ -79,6 +93,8 @@ def _create_conflicting_branches(api: _SampleRepository) -> None:
     """Make two pushed branches that conflict, an unpushed commit, and an uncommitted bug."""
     hooks = "webhooks.py"
     webhooks_with_attempts = _WEBHOOKS.format
+    (api.path / "test_refunds.py").write_text(_REFUND_TESTS)
+    api.git.add("test_refunds.py")
     api.commit(_PAYMENTS, 6 * _DAY, "Add refunds", "refunds.py", _REFUNDS)
     api.commit(_BACKEND, 7 * _HOUR, "Send webhooks", hooks, webhooks_with_attempts(1))
     api.publish()

@@ -37,6 +37,11 @@ def variable_of(name: str) -> str:
     return name.upper() if "unprefixed" in _FIELDS[name].metadata else f"GOFER_{name.upper()}"
 
 
+def field_name_of(key: str) -> str:
+    """Return the name of the field that a key at the top of `gofer.toml` would set."""
+    return key.lower().replace("-", "_").removeprefix("gofer_")
+
+
 _VARIABLES = {variable_of(name): field for name, field in _FIELDS.items()}
 _GUARD_VARIABLES = tuple(map(variable_of, GUARDS))
 
@@ -171,7 +176,7 @@ class _Loader:
             if key not in _VARIABLES:
                 self._warn_if_misspelt(key, source)
             return _VARIABLES.get(key)
-        name = key.lower().replace("-", "_").removeprefix("gofer_")
+        name = field_name_of(key)
         if name not in _FIELDS:
             suggestion = _did_you_mean(name, _FIELDS, least=_LIKENESS_PERCENT)
             advice = suggestion or "See docs/settings.md for the keys."

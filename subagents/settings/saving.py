@@ -1,16 +1,22 @@
-"""Saving of settings to the `.env` in Gofer's home, which only its owner may read."""
+"""Saving of settings: variables to the `.env` in Gofer's home, and commands to `gofer.toml`."""
 
 import io
 import os
 import re
 import tempfile
+import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 
+import tomlkit
 from dotenv.parser import parse_stream
+from tomlkit.items import InlineTable
 
 from subagents.base.errors import GoferError, UsageError
 from subagents.base.text import decode
+from subagents.git.layout import checkout_around
+from subagents.settings.loading import field_name_of
+from subagents.settings.schema import Settings
 from subagents.settings.sources import is_tracked
 
 
@@ -28,6 +34,64 @@ def save_variables(home: Path, values: Mapping[str, str]) -> Path:
             f"Cannot write {file} ({error.strerror}). Set GOFER_HOME to a folder that you own."
         ) from None
     return file
+
+
+def require_savable_toml(settings: Settings) -> Path:
+    """Return the operator's `gofer.toml`, or raise UsageError if it is inside a repository."""
+    file = Path(os.path.realpath(settings.config or settings.home / "gofer.toml"))
+    if checkout_around(file.parent):
+        raise UsageError(
+            f"{file} is inside a repository, where a commit could change it, so Gofer saves no "
+            "commands there. Move it out, or copy into it what gofer doctor suggests."
+        )
+    return file
+
+
+def save_repo_commands(settings: Settings, table: str, commands: Mapping[str, str]) -> Path:
+    """Set `commands` in `[repos.TABLE]`, keeping comments and layout, and return the file."""
+    file = require_savable_toml(settings)
+    try:
+        exists = file.exists()
+        old_text = decode(file.read_bytes()) if exists else ""
+        new_text = _with_commands(old_text, table, commands)
+        if exists:
+            # The file is written in place, since it may be mounted alone or have another owner.
+            file.write_bytes(new_text.encode())
+        else:
+            _replace_privately(file, new_text)
+    except OSError as error:
+        raise GoferError(
+            f"Cannot write {file} ({error.strerror}). Copy into it what gofer doctor suggests."
+        ) from None
+    except ValueError:
+        raise GoferError(
+            f"Cannot add to {file} as it is laid out. Copy into it what gofer doctor suggests."
+        ) from None
+    return file
+
+
+def _with_commands(text: str, table: str, commands: Mapping[str, str]) -> str:
+    """Return the text of a `gofer.toml` with `commands` in `[repos.TABLE]`.
+
+    Raises ValueError rather than change anything else that the file says.
+    """
+    line_end = "\r\n" if "\r\n" in text else "\n"
+    text = text.replace("\r\n", "\n")
+    document = tomlkit.parse(text)
+    repos_key = next((key for key in document if field_name_of(key) == "repos"), "repos")
+    repos = document.get(repos_key, {})
+    if table in repos or isinstance(repos, InlineTable):
+        repos.setdefault(table, tomlkit.inline_table()).update(commands)
+        new_text = tomlkit.dumps(document)
+    else:
+        # Next to dotted keys, tomlkit would put a new table above keys that it would then swallow.
+        new_table = tomlkit.dumps({repos_key: {table: commands}})
+        new_text = f"{text.rstrip()}\n\n{new_table}".lstrip()
+    expected = tomllib.loads(text)
+    expected.setdefault(repos_key, {}).setdefault(table, {}).update(commands)
+    if tomllib.loads(new_text) != expected:
+        raise ValueError("The edit changes more than the commands.")
+    return new_text.replace("\n", line_end)
 
 
 def _with_values(text: str, values: Mapping[str, str]) -> str:

@@ -1,7 +1,6 @@
 """The files that say what a project installs, and the commands that usually go with them."""
 
 import re
-from collections.abc import Collection
 
 # Each lockfile has its usual `setup` and `test`. The first that a repository has is suggested.
 USUAL_COMMANDS = {
@@ -34,11 +33,3 @@ _DECIDES_INSTALL = re.compile(
 def decides_install(path: str) -> bool:
     """Return whether `path` is a lockfile or a manifest, which bears on what `setup` installs."""
     return bool(_DECIDES_INSTALL.search(path))
-
-
-def suggestion(top_files: Collection[str]) -> tuple[str, str, str] | None:
-    """Return the first known lockfile among `top_files`, with its usual `setup` and `test`."""
-    for lockfile, (setup, test) in USUAL_COMMANDS.items():
-        if lockfile in top_files:
-            return lockfile, setup, test
-    return None

@@ -16,7 +16,8 @@ from subagents.jobs.records import unfinished_jobs
 from subagents.testing.bisect.report import BisectReport, BisectRequest, bisect
 from subagents.testing.breaks.report import BreaksRequest, TestedRadar, tested_radar
 
-# One person may have this many searches under way in a server, since all runs share one queue.
+# One person may have this many searches under way in a server, and as many test runs, since
+# all runs share one queue.
 MOST_AT_ONCE = 3
 
 
@@ -56,18 +57,19 @@ async def _work(job: Job) -> BisectResult | BreaksResult | SearchStopped:
     except OwnerNotServed as reason:
         raise GoferError(f"A restart interrupted this search, and {reason}") from None
     if not job.is_resumed:
-        await _enforce_search_limit(context)
+        await enforce_job_limit(context, SEARCH, "searches")
     result = await job.unless_stopped(_search(job, context))
     return result or SearchStopped(job.stopped_by or "")
 
 
-async def _enforce_search_limit(context: Context) -> None:
+async def enforce_job_limit(context: Context, kind: JobKind, plural: str) -> None:
+    """Raise LimitError if the caller has too many jobs of a kind, which `plural` names."""
     owner = {"guild_id": context.caller.guild_id, "user_id": context.caller.user_id}
-    searches = await context.database.read(
-        lambda session: unfinished_jobs(session, kind=SEARCH.name, state="working", **owner)
+    jobs = await context.database.read(
+        lambda session: unfinished_jobs(session, kind=kind.name, state="working", **owner)
     )
-    if len(searches) > MOST_AT_ONCE:  # The new search is among them.
-        raise LimitError(f"You have {MOST_AT_ONCE} searches under way. Wait for one, or stop it.")
+    if len(jobs) > MOST_AT_ONCE:  # The new job is among them.
+        raise LimitError(f"You have {MOST_AT_ONCE} {plural} under way. Wait for one, or stop it.")
 
 
 async def _search(job: Job, context: Context) -> BisectResult | BreaksResult:

@@ -8,12 +8,11 @@ from contextlib import asynccontextmanager
 from typing import Protocol, TypeVar
 
 from subagents.base.concurrency import together
-from subagents.base.errors import Denied, GoferError, LimitError
+from subagents.base.errors import LimitError
 from subagents.base.text import count
 from subagents.core.events import SearchAdvanced
 from subagents.engine import Context
 from subagents.git.repository import Repository
-from subagents.permissions import Action
 from subagents.sandbox.sandbox import tests_at_once
 from subagents.settings.schema import RepoSettings
 from subagents.testing.run_requests import TestRunRequest, run_in_this_process
@@ -198,20 +197,6 @@ def _duration_in_words(seconds: float) -> str:
     if seconds % _SECONDS_PER_MINUTE == 0:
         return count(int(seconds // _SECONDS_PER_MINUTE), "minute")
     return f"{seconds:g} s"
-
-
-async def require_testing(context: Context, tool: str) -> None:
-    """Raise unless the search `tool` may run tests here, and there is a sandbox to run them in.
-
-    Asking for a search is the consent to its runs, but a rule or the profile can forbid them.
-    """
-    for name in (tool, "run_tests"):
-        decision = context.permissions.decide(Action(name))
-        if decision.answer == "deny":
-            raise Denied(f"Denied: {decision.reason}.")
-    cause = await context.engine.sandbox.cause()
-    if cause:
-        raise GoferError(f"Gofer runs tests only in its sandbox. {cause}")
 
 
 @asynccontextmanager

@@ -10,6 +10,7 @@ from subagents.base.text import both_ends, listed
 from subagents.checkouts.topic import Topic
 from subagents.core.context import BaseContext
 from subagents.core.test_run import TestRun
+from subagents.inputs.logs import failing_lines
 from subagents.sandbox.causes import confinement_in
 from subagents.sandbox.command import Command, Network, SandboxError
 from subagents.sandbox.sandbox import Sandbox
@@ -22,6 +23,7 @@ from subagents.testing.run_folders import HomeIsFull, is_full, mentions_full_dis
 NOT_FOUND_CODE = 127
 _BYTES_KEPT_AT_EACH_END = 200_000
 _LONGEST_OUTPUT = 12_000
+_FAILURE_TOKENS = 4000
 _LONGEST_FILE_LIST = 80
 
 # A function that asks whether a fork's `setup` may reach the registries.
@@ -93,7 +95,7 @@ class StepRunner:
             return TestRun("not run", detail, await output.finish(), is_confined=True)
         detail = f"{quoted} exited with {ending.code} after {time.monotonic() - started:.1f} s"
         detail += _caveats(tree, ending.code)
-        text = await output.finish()
+        text = await output.finish(has_passed=ending.code == 0)
         if ending.code == 0:
             return TestRun("passed", detail, text, code=0)
         # A command that ran out of room says nothing of the tree, and must not count against it.
@@ -127,12 +129,18 @@ class _Output:
             if newline:
                 self._listener(self._clean(lines) + "\n")
 
-    async def finish(self) -> str:
-        """Return the output as plain, redacted text, without its middle if it is long."""
+    async def finish(self, *, has_passed: bool = False) -> str:
+        """Return the output as plain, redacted text. Of a long failure, the errors are kept."""
         if self._listener and self._unfinished_line:
             self.add(b"\n")
         text = await asyncio.to_thread(self._clean, bytes(self._kept))
-        return both_ends(text.rstrip(), _LONGEST_OUTPUT)
+        text = text.rstrip()
+        if has_passed or len(text) <= _LONGEST_OUTPUT:
+            return both_ends(text, _LONGEST_OUTPUT)
+        redact = self._context.redact
+        return await asyncio.to_thread(
+            failing_lines, text, redact, _FAILURE_TOKENS, most_characters=_LONGEST_OUTPUT
+        )
 
     def _clean(self, data: bytes) -> str:
         """Return output as redacted text, in which paths start at the repository's top."""

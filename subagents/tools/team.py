@@ -17,8 +17,8 @@ from subagents.radar.report import report_and_scans
 from subagents.radar.scanner import RadarScan
 from subagents.testing.bisect.report import BisectRequest, bisect
 from subagents.testing.breaks.report import BreaksRequest, find_breaks_in_scans
+from subagents.testing.consent import require_testing
 from subagents.testing.runs import commands_for
-from subagents.testing.search_runner import require_testing
 from subagents.tools.errands import json_result
 from subagents.tools.execution import authorize
 from subagents.tools.in_repository import InRepository

@@ -19,6 +19,7 @@ from subagents.forges.hosts import forge_host_of, is_same_repository
 from subagents.forges.pages import pull_page
 from subagents.git.repository import Repository
 from subagents.inputs.freshness import catch_up_for
+from subagents.inputs.logs import failing_lines
 from subagents.permissions import Action
 from subagents.testing.runs import TestedTree, commands_for
 from subagents.tools.execution import authorize
@@ -31,6 +32,7 @@ _REF = {"max_length": 300}
 _SHORTEST_COMMIT_ID = 7
 # Of the output of tests that passed, the agent gets this many characters from the end.
 _PASSING_OUTPUT_LENGTH = 1000
+_CAUSE_TOKENS = 90
 _LONGEST_LINT_OUTPUT = 4000
 
 
@@ -202,7 +204,8 @@ async def _run_tests(context: Context, call: InRepository) -> str:
     verdict = f"{result}. {describe_left_out(work.left_out)}".strip()
     notes = _describe_format_and_lint(formatting, result)
     if result.status != "passed":
-        raise GoferError("\n".join([verdict, *notes, result.output]))
+        cause = _cause_of(context, result, has_notes=bool(notes))
+        raise GoferError("\n".join([verdict, *cause, *notes, result.output]))
     return "\n".join([verdict, *notes, result.output[-_PASSING_OUTPUT_LENGTH:]])
 
 
@@ -217,6 +220,14 @@ def _describe_format_and_lint(formatting: FormatReport, tests: TestRun) -> list[
     if notes and tests.output:
         notes.append("The tests printed:")
     return notes
+
+
+def _cause_of(context: Context, tests: TestRun, *, has_notes: bool) -> list[str]:
+    """Return the cause of a failure, to follow the verdict: people see only a result's start."""
+    cause = failing_lines(tests.output, context.redact, _CAUSE_TOKENS)
+    if cause == tests.output.strip("\n"):  # The output is short, and need not be repeated.
+        return []
+    return [cause] if has_notes else [cause, "The tests printed:"]
 
 
 WORK_TOOLS: tuple[Tool[Any], ...] = (

@@ -86,6 +86,8 @@ class Forge:
         hosted = self.api.repositories.get(f"{owner}/{name.removesuffix('.git')}")
         if (not hosted or hosted.private) and request.token != self.token:
             return 401, {"WWW-Authenticate": 'Basic realm="GitHub"'}, b""
+        if hosted and not hosted.may_token_push and "git-receive-pack" in str(request.query):
+            return 403, {}, b"Write access to repository not granted."
         return self._answer_git(hosted, rest, request, headers, body) if hosted else (404, {}, b"")
 
     def _answer_git(self, hosted, rest, request, headers, body):

@@ -120,6 +120,17 @@ class Project:
                 _wait(lambda sha=sha, wanted=wanted: sha in self.repo.git("ls-remote", *wanted))
         _wait(lambda: not self.gitea.call("author", "GET", f"/repos/{name}")["empty"])
 
+    def archive(self):
+        self.call("gofer", "PATCH", "", archived=True)
+
+    def reading_token(self):
+        return self.gitea.settings("read:repository")
+
+    def reading_account(self):
+        name = self.gitea.outsider(self)
+        self.call("gofer", "PUT", f"/collaborators/{name}", permission="read")
+        return self.gitea.settings(who=name)
+
     def branches(self):
         return [
             line.partition("refs/heads/")[2]

@@ -36,6 +36,8 @@ class Hosted:
     has_drafts: bool = True
     protected: Protected | None = None
     is_token_admin: bool = True
+    may_account_push: bool = True
+    may_token_push: bool = True
     teams: dict = field(default_factory=dict)
     pulls: list = field(default_factory=list)
     runs: list = field(default_factory=list)
@@ -47,6 +49,19 @@ class Hosted:
     reviews: dict = field(default_factory=lambda: defaultdict(list))
     comments: dict = field(default_factory=lambda: defaultdict(list))
     line_comments: dict = field(default_factory=lambda: defaultdict(list))
+
+    def archive(self):
+        self.archived = True
+
+    def reading_token(self):
+        """Return the settings with a token that only reads, though its account may write."""
+        self.may_token_push = False
+        return {}
+
+    def reading_account(self):
+        """Return the settings with a token whose account only reads."""
+        self.may_account_push = False
+        return {}
 
     def pull(self, number, head, base="main", *, draft=False, fork=False, author="author"):
         sha = self.repo.git("rev-parse", head)
@@ -253,7 +268,7 @@ class Api:
         self.organisations = {"acme"}
         self.log_store = ""
         own = {
-            "": lambda hosted, **_: {"has_issues": True},
+            "": self._repository,
             "/pulls": self._pulls,
             "/pulls/{pull_number}": self._pull,
             "/pulls/{pull_number}/reviews": self._listing("reviews"),
@@ -350,6 +365,10 @@ class Api:
 
     def _post_comment(self, hosted, number, body):
         return 201, hosted.say(number, "gofer", body)
+
+    def _repository(self, hosted, **_):
+        permissions = {"admin": False, "pull": True, "push": hosted.may_account_push}
+        return {"has_issues": True, "archived": hosted.archived, "permissions": permissions}
 
     def _listing(self, kind):
         return lambda hosted, pull_number=0, issue_number=0, **_: list(

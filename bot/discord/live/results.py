@@ -14,7 +14,7 @@ from bot.discord.messages.reply import Reply, button, failure_reply
 from bot.discord.options.diffs import diff_notes
 from bot.discord.options.fix_it import fix_it_button
 from bot.discord.options.repositories import keep_selection
-from bot.discord.render import chat, pipelines, schedules, searches
+from bot.discord.render import chat, pipelines, schedules, searches, test_runs
 from bot.discord.render.alerts import alerts_reply
 from bot.discord.render.pulls import inbox_reply
 from bot.discord.render.reading import explanation_replies, search_replies, summary_replies
@@ -55,6 +55,7 @@ from subagents.team.alerts.watcher import AlertMessage
 from subagents.team.pulls.inbox import Inbox
 from subagents.team.standup.report import Standup
 from subagents.testing.bisect.report import BisectReport
+from subagents.testing.run_job import TestProgress, TestResult, TestStopped
 from subagents.testing.search_job import BisectResult, BreaksResult, SearchProgress, SearchStopped
 
 
@@ -64,6 +65,8 @@ def render_progress(progress: object) -> Reply:
         case SearchProgress(is_bisect, latest):
             title = "Finding the commit" if is_bisect else "Testing the merges"
             return searches.progress_reply(title, latest)
+        case TestProgress():
+            return Reply("🧪 Running the tests")
         case PipelineProgress(report, agents):
             return pipelines.live_report(report, agents)
     assert isinstance(progress, Reply), progress
@@ -100,6 +103,10 @@ async def render_result(engine: Engine, result: object) -> Sequence[Reply]:
         case SearchStopped(by):
             advice = "Run the same command again to continue the search where it stopped."
             return [Reply(f"⏹️ Stopped by {plain(by, 60)}. {advice}")]
+        case TestResult(outcome):
+            return test_runs.verdict_replies(outcome)
+        case TestStopped(by):
+            return [Reply(f"⏹️ The tests were stopped by {plain(by, 60)}.")]
         case ScheduledResult():
             return await _scheduled_replies(engine, result)
         case TimeMissed(schedule, time):

@@ -14,7 +14,9 @@ from bot.discord.render.pulls import PullChoice, review_controls
 from bot.discord.render.radar import ConflictChoice, explain_controls
 from bot.discord.render.searches import find_commit_controls
 from bot.phrases import short_list
-from subagents.base.text import count, shorten
+from subagents.base.text import count
+from subagents.inputs.logs import failing_lines
+from subagents.secrets.redaction import Redactor
 from subagents.team.alerts.pings import LinkedMembers
 from subagents.team.alerts.watcher import Alert
 
@@ -164,7 +166,7 @@ def _break_entry(alert: Alert, members: LinkedMembers, *, is_alone: bool) -> str
         f"Each passes alone, and git merges them cleanly · {' and '.join(people)}",
     ]
     if is_alone:
-        lines.append(code_block(shorten(facts["lines"], _MAX_OUTPUT)))
+        lines.append(code_block(_cause(facts["lines"])))
     return "\n".join(lines)
 
 
@@ -176,7 +178,7 @@ def _halt_entry(alert: Alert) -> str:
         return f"✅ The branches of {repo} are being tested again."
     text = f"⚠️ The branches of {repo} could not be tested. {plain(facts['reason'], _MAX_DETAIL)}"
     if facts["lines"]:
-        text += "\n" + code_block(shorten(facts["lines"], _MAX_OUTPUT))
+        text += "\n" + code_block(_cause(facts["lines"]))
     return text
 
 
@@ -264,3 +266,8 @@ def _subject(alert: Alert) -> str:
         return f"The branches of {alert.repo} could not be tested"
     number = alert.facts.get("number")
     return f"{alert.repo}#{number}" if number else f"{alert.repo} {alert.facts['branch']}"
+
+
+def _cause(output: str) -> str:
+    """Return the lines of a failed test run that tell most, as far as they fit in an alert."""
+    return failing_lines(output, Redactor(), _MAX_OUTPUT, most_characters=_MAX_OUTPUT)

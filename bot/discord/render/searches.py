@@ -6,24 +6,22 @@ from typing import Any
 import discord
 
 from bot.discord.messages.answers import answer_replies, small_print
-from bot.discord.messages.markup import code_block, plain
+from bot.discord.messages.markup import plain
 from bot.discord.messages.reply import Reply, button_or_menu, short_repository_key
 from bot.discord.render.cards import linked
 from bot.discord.render.progress import duration
+from bot.discord.render.test_runs import failure_markup
 from bot.phrases import bisect, breaks
 from bot.phrases import radar as radar_phrases
-from subagents.base.text import count, shorten
+from subagents.base.text import count
 from subagents.core.events import SearchAdvanced
 from subagents.core.outcome import Outcome
-from subagents.inputs.logs import failing_lines
-from subagents.secrets.redaction import Redactor
 from subagents.testing.bisect.report import BisectReport
 from subagents.testing.breaks.report import TestedRadar
 
 _ICONS = {"culprit": "🔴", "flaky": "🎲", "not_reproduced": "⚪", "inconclusive": "⚠️"}
 _MOST_NOTES = 6
 _MOST_BRANCHES_LISTED = 5
-_LONGEST_TEST_OUTPUT = 900
 
 
 def progress_reply(title: str, latest: SearchAdvanced | None) -> Reply:
@@ -63,7 +61,7 @@ def bisect_replies(
         for sentence in (report.reason, bisect.what_is_left(report))
         if sentence
     )
-    lines += _failure_markup(report.ending, report.output)
+    lines += failure_markup(report.ending, report.output)
     notes = [f"-# It took {bisect.effort(report.runs)}.", *small_print(outcome)]
     return answer_replies("\n".join(lines), notes, controls=controls)
 
@@ -74,10 +72,10 @@ def tested_replies(outcome: Outcome[TestedRadar]) -> list[Reply]:
     sections = [f"**{breaks.headline(report)}**"]
     for breakage in report.breaks:
         title = f"💥 {plain(breaks.of_break(breakage), 400)}"
-        sections.append("\n".join([title, *_failure_markup(breakage.ending, breakage.output)]))
+        sections.append("\n".join([title, *failure_markup(breakage.ending, breakage.output)]))
     for halt in report.halts:
         title = f"⚠️ {plain(breaks.of_halt(halt), 400)}"
-        sections.append("\n".join([title, *_failure_markup(halt.ending, halt.output)]))
+        sections.append("\n".join([title, *failure_markup(halt.ending, halt.output)]))
 
     gaps = [
         *breaks.gaps(report, _MOST_BRANCHES_LISTED),
@@ -93,14 +91,3 @@ def tested_replies(outcome: Outcome[TestedRadar]) -> list[Reply]:
         notes.append(f"-# {radar_phrases.headline(report)}: see /radar.")
     notes += [f"-# {breaks.coverage(report)}", *small_print(outcome)]
     return answer_replies("\n\n".join(sections), notes)
-
-
-def _failure_markup(ending: str, output: str) -> list[str]:
-    """Return the failing lines of a test run as code, and its `ending` in small print."""
-    markup = []
-    failing = shorten(failing_lines(output, Redactor()), _LONGEST_TEST_OUTPUT)
-    if failing:
-        markup.append(code_block(failing))
-    if ending:
-        markup.append(f"-# {plain(ending, 300)}")
-    return markup

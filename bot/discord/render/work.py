@@ -9,6 +9,7 @@ import discord
 from bot.discord.messages.markup import plain
 from bot.discord.messages.reply import Reply, button, button_or_menu
 from bot.discord.render.cards import AMBER, GREEN, GREY, RED, linked
+from bot.discord.render.test_runs import TEST_ICONS
 from bot.phrases import short_list
 from bot.phrases.undo import undo_lines
 from bot.phrases.work import totals, whereabouts
@@ -19,7 +20,7 @@ from subagents.undo.restore import UndoResult
 _MOST_CARDS = 3
 _MOST_FILES = 8
 _MOST_NEWS = 8
-_TEST_ICONS = {"failed": "❌", "not run": "⚪", "passed": "✅"}
+
 _NEWS_BUTTONS = {"failed": "Fix it", "commented": "Address comments", "conflict": "Merge the base"}
 _ENDED_NEWS = {
     "failed": "had failed checks",
@@ -94,10 +95,10 @@ def _card_lines(card: ChangeCard, public: Callable[[str], str]) -> list[str]:
     if len(card.files) > _MOST_FILES:
         lines.append(f"and {len(card.files) - _MOST_FILES:,} more")
     tests = _escape_around_code(public(str(card.tests)))
-    lines.append(f"{_TEST_ICONS[card.tests.status]} {tests}")
+    lines.append(f"{TEST_ICONS[card.tests.status]} {tests}")
     if card.tests.lint:
         lint = _escape_around_code(public(card.tests.lint_summary))
-        lines.append(f"{_TEST_ICONS[card.tests.lint.status]} {lint}")
+        lines.append(f"{TEST_ICONS[card.tests.lint.status]} {lint}")
     if card.url:
         number = card.url.rpartition("/")[2]
         lines.append(linked(f"Pull request #{number}", card.url))

@@ -44,6 +44,11 @@ def print_note(text: str, end: str = "\n") -> None:
         discard(sys.stderr)
 
 
+def print_output(lines: str) -> None:
+    """Print whole lines of a running command's output to standard error."""
+    print_note(as_text(lines).removesuffix("\n"))
+
+
 def print_error(text: str) -> None:
     print_note(f"gofer: {text}")
 

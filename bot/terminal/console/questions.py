@@ -36,6 +36,11 @@ def ask(question: str, accept: Callable[[str], T], *, hidden: bool = False) -> T
             print_note(str(error))
 
 
+def ask_yes_or_no(question: str) -> bool:
+    """Ask a question to which anything but yes means no."""
+    return ask(f"{question} (y/N)", lambda typed: typed.lower() in ("y", "yes"))
+
+
 def _read_answer(prompt: str, hidden: bool) -> str:
     """Show a prompt and read one line. A `hidden` answer is not echoed as it is typed."""
     if sys.stdin is None:

@@ -1,4 +1,4 @@
-"""What `bisect` and `radar --test` share: their options, and their progress."""
+"""What the commands that run tests share: their options, and a search's progress."""
 
 from dataclasses import replace
 from typing import Annotated

@@ -57,13 +57,17 @@ def in_context(work: Callable[[Context], Awaitable[T]], **flags: Any) -> T:
 
     `flags` override the settings of the same names, as in `profile="locked"`.
     """
-    settings = terminal_settings(**flags)
+    return run_interruptibly(_in_new_engine(terminal_settings(**flags), work))
 
-    async def session() -> T:
-        async with Engine(settings) as engine:
-            return await work(await engine.context(terminal_caller()))
 
-    return run_interruptibly(session())
+def run_with_settings(settings: Settings, work: Callable[[Context], Awaitable[T]]) -> T:
+    """Run `work` as the person at the terminal, under settings that may not be saved yet."""
+    return asyncio.run(_in_new_engine(settings, work))
+
+
+async def _in_new_engine(settings: Settings, work: Callable[[Context], Awaitable[T]]) -> T:
+    async with Engine(settings) as engine:
+        return await work(await engine.context(terminal_caller()))
 
 
 def run_interruptibly(work: Coroutine[Any, Any, T]) -> T:

@@ -1,19 +1,14 @@
 """`gofer bisect` and `gofer radar --test` as text."""
 
-from textwrap import indent
-
 from typer import style
 
 from bot.phrases import bisect, breaks
-from bot.terminal.console.output import as_text
 from bot.terminal.render.radar import render_radar
+from bot.terminal.render.test_runs import failure_text
 from subagents.base.text import one_line
-from subagents.inputs.logs import failing_lines
-from subagents.secrets.redaction import Redactor
 from subagents.testing.bisect.report import BisectReport
 from subagents.testing.breaks.report import TestedRadar
 
-_OUTPUT_TOKENS = 600
 _MOST_GAPS_LISTED = 20
 
 
@@ -29,7 +24,7 @@ def render_bisect(report: BisectReport) -> str:
     lines += filter(None, (report.reason, bisect.what_is_left(report)))
     sections = [
         "\n".join([style(one_line(bisect.headline(report)), bold=True), *map(one_line, lines)]),
-        _failure_text(report.ending, report.output),
+        failure_text(report.ending, report.output),
         f"It took {bisect.effort(report.runs)}.",
     ]
     return "\n\n".join(filter(None, sections))
@@ -40,17 +35,11 @@ def render_tested(report: TestedRadar, *, with_clean: bool) -> str:
     sections = [style(breaks.headline(report), bold=True)]
     for broken in report.breaks:
         title = one_line(breaks.of_break(broken))
-        sections.append(f"{title}\n{_failure_text(broken.ending, broken.output)}".strip())
+        sections.append(f"{title}\n{failure_text(broken.ending, broken.output)}".strip())
     for halt in report.halts:
         title = one_line(breaks.of_halt(halt))
-        sections.append(f"{title}\n{_failure_text(halt.ending, halt.output)}".strip())
+        sections.append(f"{title}\n{failure_text(halt.ending, halt.output)}".strip())
     notes = [*breaks.gaps(report, _MOST_GAPS_LISTED), breaks.coverage(report)]
     sections.append("\n".join(map(one_line, notes)))
     sections.append(render_radar(report, with_clean=with_clean))
     return "\n\n".join(sections)
-
-
-def _failure_text(ending: str, output: str) -> str:
-    """Return how a test run ended, with the failing lines of its output under that."""
-    lines = as_text(failing_lines(output, Redactor(), _OUTPUT_TOKENS))
-    return f"{one_line(ending)}\n{indent(lines, '  ')}".strip()

@@ -37,7 +37,7 @@ def _redacted(engine: Engine, check: Check) -> Check:
 
 
 async def _check_runs(engine: Engine) -> list[Check]:
-    """Check what a run needs: the workspace, its tests, its path rules and the models."""
+    """Check what a run needs: the workspace, its tests and token, its path rules and the models."""
     try:
         context = await engine.context(terminal_caller())
     except GoferError as error:
@@ -46,6 +46,8 @@ async def _check_runs(engine: Engine) -> list[Check]:
         return [replace(failure, detail=detail)]
     checks = [await checkup.check_workspace(context)]
     checks += await checkup.check_tests(context)
+    checks += await checkup.check_programs(context)
+    checks += await checkup.check_write_access(context)
     checks += await checkup.check_path_rules(context)
     checks += await checkup.check_models(context)
     return checks

@@ -1,9 +1,7 @@
 """`gofer init`: each answer is tried, and saved at once, so that stopping loses nothing."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import TypeVar
 
 from bot.discord.access.application import (
     PORTAL,
@@ -13,18 +11,16 @@ from bot.discord.access.application import (
     signed_in,
 )
 from bot.terminal.console.output import print_note, print_result
-from bot.terminal.console.questions import ask
-from bot.terminal.console.session import terminal_caller
+from bot.terminal.console.questions import ask, ask_yes_or_no
+from bot.terminal.console.session import run_with_settings
 from bot.terminal.render.doctor import render_checks
 from bot.terminal.setup.adding import add_mirrors
+from bot.terminal.setup.test_commands import set_up_test_commands
 from subagents.base.errors import GoferError, UsageError
 from subagents.doctor import check_github, check_models
-from subagents.engine import Context, Engine
 from subagents.settings import Settings, load_settings
 from subagents.settings.loading import variable_of
 from subagents.settings.saving import save_variables
-
-T = TypeVar("T")
 
 _DISCORD_STEP = f"""
 Step 1 of 4: Discord
@@ -69,6 +65,7 @@ def walk_through() -> None:
     print_note(_GITHUB_STEP)
     ask(_optional_question("GitHub token", settings.github_token), _set_up_github, hidden=True)
     ask("Organisation, owner/name or URL to mirror (Enter to skip)", _set_up_mirrors)
+    set_up_test_commands()
     if invite:
         print_note(_NEXT_STEPS)
         print_result(f"\nInvite link: {invite}")
@@ -124,10 +121,10 @@ def _set_up_model(typed: str) -> None:
         values = {field: getattr(_settings_with(**{field: typed}), field)}
     else:
         raise UsageError("A key starts with sk-, and a URL with http:// or https://.")
-    checks = _run_with_settings(_settings_with(**values), check_models)
+    checks = run_with_settings(_settings_with(**values), check_models)
     print_note(render_checks(checks))
     no_check_passed = all(check.status != "ok" for check in checks)
-    if no_check_passed and not _ask_yes_or_no("Save it all the same?"):
+    if no_check_passed and not ask_yes_or_no("Save it all the same?"):
         raise UsageError("Not saved.")
     _save_answers(**values)
 
@@ -154,9 +151,9 @@ def _set_up_github(typed: str) -> None:
     """Try a typed GitHub token, and save it."""
     if typed:
         settings = _settings_with(github_token=typed)
-        check = _run_with_settings(settings, lambda context: check_github(context.engine))
+        check = run_with_settings(settings, lambda context: check_github(context.engine))
         print_note(render_checks([check]))
-        if check.status != "ok" and not _ask_yes_or_no("Save it all the same?"):
+        if check.status != "ok" and not ask_yes_or_no("Save it all the same?"):
             raise UsageError("Not saved.")
         _save_answers(github_token=settings.github_token or "")
 
@@ -165,17 +162,13 @@ def _set_up_mirrors(typed: str) -> None:
     """Clone the typed repositories. If any fails, raise an error, so that the question repeats."""
     if not typed:
         return
-    additions = _run_with_settings(
+    additions = run_with_settings(
         load_settings(), lambda context: add_mirrors(context, typed.split())
     )
     for addition in additions:
         print_note(f"Added {addition.mirror.name}." if addition.mirror else str(addition.error))
     if any(addition.error for addition in additions):
         raise GoferError("Name those again, or add them later with gofer repo add.")
-
-
-def _ask_yes_or_no(question: str) -> bool:
-    return ask(f"{question} (y/N)", lambda typed: typed.lower() in ("y", "yes"))
 
 
 def _settings_with(**answers: str) -> Settings:
@@ -197,13 +190,3 @@ def _save_answers(**answers: str) -> None:
         if getattr(wanted, name) != getattr(actual, name):
             where = "in the environment or in this folder's .env"
             print_note(f"Saved, but {variable_of(name)} is also set {where}, which wins.")
-
-
-def _run_with_settings(settings: Settings, work: Callable[[Context], Awaitable[T]]) -> T:
-    """Run `work` as the person at the terminal, under settings that may not be saved yet."""
-
-    async def session() -> T:
-        async with Engine(settings) as engine:
-            return await work(await engine.context(terminal_caller()))
-
-    return asyncio.run(session())

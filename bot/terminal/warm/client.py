@@ -22,7 +22,7 @@ from bot.terminal.warm.address import (
 from subagents.base.errors import GoferError
 from subagents.settings import Settings, load_settings
 
-ERRANDS = ("gitstatus", "commit-msg", "review", "search", "summarize", "explain")
+WARM_COMMANDS = ("gitstatus", "commit-msg", "review", "search", "summarize", "explain", "test")
 IDLE_SECONDS = 3600
 _CONNECT_TIMEOUT_SECONDS = 2
 # A path such as the `/dev/fd/63` of `<(make)` means something else to another process.
@@ -43,8 +43,8 @@ def run_warm(arguments: list[str]) -> int | None:
     The result is None if nothing was run. The caller then runs the command itself.
     """
     is_hook = arguments[:3] == ["hook", "run", "--warm"]
-    is_errand = bool(arguments) and arguments[0] in ERRANDS
-    if not (is_hook or is_errand) or _needs_this_process(arguments):
+    is_warm_command = bool(arguments) and arguments[0] in WARM_COMMANDS
+    if not (is_hook or is_warm_command) or _needs_this_process(arguments):
         return None
     try:
         settings = load_settings()

@@ -97,6 +97,7 @@ class Gitea(RestForge):
     commit_options = "&stat=false&files=false&verification=false"
     issue_options = "&type=issues"
     team_scope = "the scope read:organization"
+    push_scope = "the scope write:repository"
 
     async def review_verdicts(self, pull: PullRequest) -> list[ReviewVerdict]:
         """Return a pull request's reviews and review requests, oldest first.

@@ -57,6 +57,7 @@ class GitHub(RestForge):
 
     pull_word = "pull"
     team_scope = "to read the organisation's Members (read:org)"
+    push_scope = "write access to Contents and Pull requests (or the scope repo)"
 
     async def review_verdicts(self, pull: PullRequest) -> list[ReviewVerdict]:
         """Return a pull request's reviews, oldest first, and then its open review requests."""

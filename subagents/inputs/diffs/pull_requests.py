@@ -38,10 +38,24 @@ async def repository_with_pull(context: Context, query: str | None, page: PullPa
 
 async def pull_changes(context: Context, repository: Repository, page: PullPage) -> Changes:
     """Fetch a pull request, and return its changes. `repository` comes from `catch_up_for`."""
+    head = await fetch_pull_head(context, repository, page)
+    assert isinstance(repository, RemoteCopy)
+    number = page.number
+    pull = await _look_up_pull(context, repository, number)
+    target = pull.base if pull else read_state(repository.layout.git_dir).branch
+    assert target
+    base = await _find_base(repository, head, target, pull)
+    if base:
+        label = f"#{number} against {target} in {repository.name}"
+        return Changes("range", label, base, head, pull.head if pull else None, pull=number)
+    raise UsageError(f"#{number} has no commits of its own against {target}. Give base..branch.")
+
+
+async def fetch_pull_head(context: Context, repository: Repository, page: PullPage) -> str:
+    """Fetch a pull request, and return its last commit. `repository` is from `catch_up_for`."""
     if not isinstance(repository, RemoteCopy):
         raise await _unreachable_error(context, repository)
-    default = read_state(repository.layout.git_dir).branch
-    if default is None:
+    if read_state(repository.layout.git_dir).branch is None:
         raise UsageError(f"{repository.name} has no commits yet. Push some first.")
     remote = await repository.remote()
     number = page.number
@@ -57,14 +71,7 @@ async def pull_changes(context: Context, repository: Repository, page: PullPage)
                 f"{repository.name} has no pull request #{number}. Check the number."
             ) from None
         raise GitError(f"Cannot fetch #{number} of {repository.name}: {error}.") from None
-    head = await repository.commit(f"{_FETCHED_PULL_REFS}{number}")
-    pull = await _look_up_pull(context, repository, number)
-    target = pull.base if pull else default
-    base = await _find_base(repository, head, target, pull)
-    if base:
-        label = f"#{number} against {target} in {repository.name}"
-        return Changes("range", label, base, head, pull.head if pull else None, pull=number)
-    raise UsageError(f"#{number} has no commits of its own against {target}. Give base..branch.")
+    return await repository.commit(f"{_FETCHED_PULL_REFS}{number}")
 
 
 async def _find_base(

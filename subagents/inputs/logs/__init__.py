@@ -26,6 +26,8 @@ _TRACE_LINE = re.compile(r"\s|$|at |goroutine |Caused by|#\d+ |E |[\w./*()]+\(.*
 _VERDICT = re.compile(r"\s*--- FAIL|E   ")
 _TEST_START = re.compile(r"=== RUN|_+ .* _+$")
 _MOST_LINE_WIDTH = 1000
+# A message often has its cause at the end of a line this long, so even a small excerpt keeps one.
+_MESSAGE_WIDTH = 240
 _LONGEST_TRACE = 2000
 _LONGEST_WALK = 20_000
 _GAP_TOKENS = 10
@@ -69,8 +71,11 @@ class Log:
         self._redact = redact
         self._lines = Lines(self.text.rstrip("\n"))
 
-    def excerpt(self, tokens: int) -> Excerpt:
-        """Return the whole log if it fits in `tokens`, else its errors and its end."""
+    def excerpt(self, tokens: int, *, with_start: bool = True) -> Excerpt:
+        """Return the whole log if it fits in `tokens`, else its errors and its end.
+
+        `with_start` adds the first lines, which tell a reader what kind of log it is.
+        """
         if len(self.text) <= tokens * CHARACTERS_PER_TOKEN:
             whole_log = self._redact(self.text)
             if count_tokens(whole_log) <= tokens:
@@ -78,7 +83,8 @@ class Log:
         line_count = len(self._lines)
         # Lines are cut to this many characters. In a log of few lines, each may be wider.
         width = max(min(_MOST_LINE_WIDTH, tokens // 4), tokens // line_count)
-        chosen = self._choose_lines(tokens, width)
+        width = max(width, min(_MESSAGE_WIDTH, tokens * 2))
+        chosen = self._choose_lines(tokens, width, with_start=with_start)
         text = "\n".join(chosen.with_gaps())
         if len(chosen.lines) < line_count:
             where = "away from the errors and the end" if self._errors.repeats else "before the end"
@@ -89,7 +95,7 @@ class Log:
             return Excerpt(text, "parts of long lines")
         return Excerpt(text)
 
-    def _choose_lines(self, tokens: int, width: int) -> "_ChosenLines":
+    def _choose_lines(self, tokens: int, width: int, *, with_start: bool) -> "_ChosenLines":
         """Choose lines in rounds, the most telling first, each cut to `width` characters.
 
         A round's limit is the share of `tokens` that the whole excerpt may have reached after it.
@@ -120,7 +126,8 @@ class Log:
         # Then come more of the step's end, the doubtful errors, and the log's first lines.
         chosen.add(ending[:150], min(tokens * 0.9, chosen.tokens + tokens * 0.25), alike=3)
         keep_blocks(errors.doubtful, tokens * 0.9, parts=4)
-        chosen.add(range(min(line_count, 3)), tokens * 0.93)
+        if with_start:
+            chosen.add(range(min(line_count, 3)), tokens * 0.93)
         # What room is left goes to the step's end, and at last to what follows the step.
         chosen.add(ending, tokens, alike=3)
         chosen.add(ending, tokens)
@@ -197,9 +204,19 @@ class Log:
         return line[label.end() :] if label else line
 
 
-def failing_lines(output: str, redact: Redactor, tokens: int = 250) -> str:
-    """Return the errors and the end of a test run's output, in at most `tokens` tokens."""
-    return Log(output, redact).excerpt(tokens).text.strip("\n")
+def failing_lines(
+    output: str, redact: Redactor, tokens: int = 250, *, most_characters: int | None = None
+) -> str:
+    """Return the errors and the end of a test run's output, in at most `tokens` tokens.
+
+    To fit in `most_characters`, fewer lines are chosen: cutting the text would lose its end.
+    """
+    log = Log(output, redact)
+    while True:
+        text = log.excerpt(tokens, with_start=False).text.strip("\n")
+        if most_characters is None or len(text) <= most_characters or tokens <= _GAP_TOKENS:
+            return text
+        tokens = tokens * 4 // 5
 
 
 class _ChosenLines:
@@ -282,7 +299,7 @@ class _ChosenLines:
             # In a log that has errors, a long line that names none is a command or a list, and
             # so gets a fifth of the width. `_repeats` has an entry for every error.
             if focus is None and self._repeats:
-                width //= 5
+                width = max(width // 5, min(width, _MESSAGE_WIDTH))
         return quote(line, self._redact, width, focus)
 
     def with_gaps(self) -> Iterator[str]:

@@ -13,7 +13,7 @@ _CLUES = (
     "timed out", "killed", "cannot", "not found", "undefined", "critical", "abort", "caused by",
     "e   ", "not ok", "assert", "expected", "received", "sigsegv", "dumped", "data race",
     "no space", "no such file", "of memory", "quota exceeded", "already in use",
-    "●", "✕", "✖", "✗", "✘",
+    "●", "✕", "✖", "✗", "✘", "╰─▶",
 )  # fmt: skip
 # From the surest sign of the cause to the weakest. Passing tests log errors too, so a test
 # runner's verdict and a crash come before them.
@@ -26,7 +26,7 @@ SIGNS = (
     re.compile(
         r"Traceback \(most|\b(?:FATAL|[Ff]atal(?: error)?:)|(?:Error|Exception)(?::| in thread|$)"
         r"|\berror(?:\[\w+\]| [A-Z]+\d+)?:|Caused by:|Assertion .{0,200}failed|undefined reference"
-        r"|^\s*(?:Expected|Received)(?: \w+)?:|Error \[\w+\]:"
+        r"|^\s*(?:Expected|Received)(?: \w+)?:|Error \[\w+\]:|╰─▶ "
     ),
     re.compile(
         r"\b(?:ERROR|ERR[!_]|CRITICAL|Killed|npm error)|\[error\]|level\W{1,4}error|No such file"

@@ -16,7 +16,7 @@ from subagents.team.alerts.subscriptions import Subscription
 from subagents.team.alerts.watcher import Alert, AlertWatcher, CurrentAlerts
 from subagents.testing.breaks.results import Break, BreakFindings, Halt
 from subagents.testing.breaks.search import find_breaks
-from subagents.testing.search_runner import require_testing
+from subagents.testing.consent import require_testing
 
 log = logging.getLogger(__name__)
 

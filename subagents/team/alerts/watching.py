@@ -18,7 +18,7 @@ from subagents.team.alerts.subscriptions import (
     subscription_of,
     unsubscribe,
 )
-from subagents.testing.search_runner import require_testing
+from subagents.testing.consent import require_testing
 
 _KINDS: tuple[SubscriptionKind, ...] = ("watch", "radar", "breaks")
 # The event that each of the other two kinds of subscription stands for.

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from subagents.admin.asking import admin_agrees
-from subagents.base.errors import Denied, UsageError
+from subagents.base.errors import UsageError
 from subagents.core.outcome import Outcome, run_step
 from subagents.engine import Context
 from subagents.forges.breakage import breakage_of
@@ -25,12 +24,9 @@ from subagents.mirrors.mirror import RemoteCopy
 from subagents.mirrors.state import read_state
 from subagents.settings.schema import RepoSettings
 from subagents.testing.bisect.search import Bisection, BisectVerdict, Conclusion
+from subagents.testing.consent import allowed_fork_commits, require_testing
 from subagents.testing.runs import commands_for
-from subagents.testing.search_runner import (
-    FILES_THAT_RUNS_LACK,
-    open_search_runner,
-    require_testing,
-)
+from subagents.testing.search_runner import FILES_THAT_RUNS_LACK, open_search_runner
 from subagents.testing.tally import TestTally
 
 TOOL = "bisect"
@@ -147,7 +143,8 @@ async def _search(
     forge = await _forge_of(context, repository)
     good = await _resolve_good(context, repository, forge, request, bad)
     earlier = [] if good else await _first_parents(repository, bad)
-    forks = await _allowed_fork_commits(context, repository, commands, bad, good)
+    ends = [bad, good] if good else [bad]
+    forks = await allowed_fork_commits(context, TOOL, repository, commands, ends)
 
     async with open_search_runner(context, repository, commands, bad, fork_commits=forks) as runner:
         search = Bisection(runner, partial(_read_range, repository))
@@ -259,26 +256,6 @@ async def _read_range(
     if len(rows) > MOST_COMMITS:
         raise UsageError(f"That range has over {MOST_COMMITS:,} commits. Name a later good one.")
     return {commit: parents for commit, *parents in rows}
-
-
-async def _allowed_fork_commits(
-    context: Context, repository: Repository, commands: RepoSettings, bad: str, good: str | None
-) -> set[str]:
-    """Return the commits in the history of both ends that are on no branch or tag.
-
-    Such code may be a fork's. Outside the terminal, this raises Denied unless an admin allows it to
-    run.
-    """
-    ends = filter(None, (bad, good))
-    trusted_refs = ["--branches", "--remotes", "--tags"]
-    if not repository.layout.bare:
-        trusted_refs.append("HEAD")
-    forks = set(await list_commits(repository.git, *ends, "--not", *trusted_refs, "--"))
-    if forks and not context.caller.at_terminal:
-        question = f"run code that is on no branch of {repository.name}, such as a fork's"
-        if not await admin_agrees(context, TOOL, question, f"# At {bad}\n{commands.script}"):
-            raise Denied("Denied: code from a fork runs only after an admin's yes.")
-    return forks
 
 
 async def _branch_to_fix(context: Context, repository: Repository, commit: str) -> str | None:

@@ -12,8 +12,8 @@ from subagents.radar.report import RadarReport, report_and_scans
 from subagents.radar.scanner import RadarScan
 from subagents.testing.breaks.results import BreakFindings, Uncovered
 from subagents.testing.breaks.search import find_breaks
+from subagents.testing.consent import require_testing
 from subagents.testing.runs import commands_for
-from subagents.testing.search_runner import require_testing
 
 
 @dataclass(frozen=True, kw_only=True)

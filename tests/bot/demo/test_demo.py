@@ -25,6 +25,8 @@ def test_with_nothing_set_up_a_visitor_tries_the_bot_on_samples_from_a_phone(tmp
         expect(visitor.channel).to_contain_text("ANTHROPIC_API_KEY")
         visitor.types("/radar")
         visitor.sees("webhooks.py")
+        visitor.types("/test repo: api")
+        visitor.sees(re.compile("ValueError not raised"))
         visitor.types("/standup")
         expect(visitor.newest).to_contain_text("Designer")
         expect(visitor.newest.locator(".message-author")).to_be_in_viewport()

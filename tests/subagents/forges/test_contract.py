@@ -126,3 +126,21 @@ async def test_a_wrong_token_is_named(project, new_context, set_env):
 
     with pytest.raises(ForgeError, match=f"refused {remote.name.upper()}_TOKEN"):
         await remote.pulls()
+
+
+async def test_write_access_is_told_without_writing(project, remote, new_context, set_env):
+    async def refusal():
+        forge = await (await new_context()).engine.forges.at(parse_remote(project.url))
+        with pytest.raises(ForgeError) as raised:
+            await forge.require_write_access()
+        return str(raised.value)
+
+    await remote.require_write_access()
+
+    set_env(**project.reading_token())
+    assert "_TOKEN may not push to" in await refusal()
+    set_env(**project.reading_account())
+    assert "may only read" in await refusal()
+    assert project.branches() == ["main"]
+    project.archive()
+    assert "is archived" in await refusal()

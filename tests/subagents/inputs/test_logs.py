@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from subagents.base.text import PIECE
-from subagents.inputs.logs import Log
+from subagents.inputs.logs import Log, failing_lines
 from subagents.runner.sizing import count_tokens
 from subagents.secrets.redaction import Redactor
 from tests.support.reading import TOKEN, TRACEBACK, noise
@@ -152,3 +152,20 @@ def test_repeats_are_counted_and_leave_room_for_what_came_before():
     text = excerpt(f"{noise(3000)}using the old address\n{flood}").text
 
     assert "using the old address\nERROR retry 0 timed out [and 2,999 more like it]" in text
+
+
+@pytest.mark.parametrize("room", [{"tokens": 90}, {"tokens": 600}, {"most_characters": 400}])
+def test_an_installers_failure_keeps_its_cause_at_the_end_of_a_long_line(room):
+    chatter = [f"Downloading {'abcdefghij'[n % 10] * (n % 7 + 1)}-package" for n in range(400)]
+    failure = [
+        "error: Failed to prepare distributions",
+        "  ├─▶ Request failed after 3 retries",
+        "  ╰─▶ client error (Connect) while sending a request for the index of the package at "
+        "https://pypi.org/simple/attrs/: invalid peer certificate: UnknownIssuer",
+    ]
+
+    shown = failing_lines("\n".join(["Using CPython", *chatter, *failure]), Redactor(), **room)
+
+    assert shown.endswith("invalid peer certificate: UnknownIssuer")
+    assert "Using CPython" not in shown
+    assert len(shown) <= room.get("most_characters", 3000)

@@ -176,3 +176,53 @@ def test_test_commands_are_suggested_from_lockfiles_until_they_are_set(gofer, ma
     assert 'setup = "uv sync --frozen"' in gofer("doctor").out
     configure(test="pytest")
     assert "uv.lock" not in gofer("doctor").out
+
+
+def checks_named(ran, name):
+    return [(it["status"], it["detail"]) for it in ran.json["checks"] if it["name"] == name]
+
+
+def test_the_commands_programs_are_started_in_the_sandbox(sandbox, gofer, make_repo):
+    make_repo("api")
+    configure(
+        setup="cd . && git status && sh install just==1",
+        test="TZ=UTC timeout 9 .venv/bin/pytest | cat; just test",
+        lint=". .venv/bin/activate && our-linter",
+    )
+
+    ran = gofer("doctor", "--json")
+
+    [(status, detail)] = checks_named(ran, "programs")
+    assert (status, "git, sh, timeout, cat" in detail) == ("ok", True)
+    assert checks_named(ran, "sandbox")[0][1].startswith("bubblewrap")
+
+
+def test_a_program_that_does_not_start_is_named(sandbox, gofer, make_repo, tmp_path, monkeypatch):
+    make_repo("api")
+    (cargo := tmp_path / "bin/cargo").parent.mkdir()
+    cargo.write_text("#!/bin/sh\necho no default toolchain; exit 1\n")
+    cargo.chmod(0o755)
+    monkeypatch.setenv("GOFER_SANDBOX_PATHS", str(cargo.parent))
+    monkeypatch.setenv("PATH", str(cargo.parent), prepend=os.pathsep)
+    configure(setup="no-such-installer", test="cargo test", format="our-formatter")
+
+    ran = gofer("doctor", "--json")
+
+    installer, toolchain, formatter = checks_named(ran, "programs")
+    assert ran.code == 1
+    assert (installer[0], toolchain[0], formatter[0]) == ("failed", "failed", "warning")
+    assert "no-such-installer, in api's setup" in installer[1]
+    assert "no default toolchain" in toolchain[1]
+
+
+def test_a_token_that_only_reads_fails_where_write_is_on(gofer, on_github):
+    gofer("repo", "add", on_github.url)
+    assert checks_named(gofer("doctor", "--json"), "write") == []
+    configure(write=True)
+    assert checks_named(gofer("doctor", "--json"), "write")[0][0] == "ok"
+
+    on_github.reading_token()
+    ran = gofer("doctor")
+
+    assert (ran.code, "GITHUB_TOKEN may not push to acme/api" in ran.out) == (1, True)
+    assert "Fix: Give it write access to Contents" in ran.out

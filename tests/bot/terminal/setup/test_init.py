@@ -1,12 +1,16 @@
+import json
+from dataclasses import replace
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from subagents.settings import load_settings
-from subagents.settings.saving import save_variables
+from subagents.settings.saving import save_repo_commands, save_variables
 from subagents.settings.sources import read_dotenv
 from tests.support.discord_server import BOT_ID, MESSAGE_CONTENT_FLAG, TOKEN
 from tests.support.model_server import Fail, Say
+from tests.support.projects import configure
 from tests.support.repos import Repo
 
 KEY = "sk-" + "ant-for-this-test"
@@ -110,3 +114,68 @@ def test_a_saved_value_reads_back_the_same(tmp_path, value):
     file = save_variables(tmp_path, {"GOFER_WORKSPACE": value, "LAST": "it's"})
 
     assert read_dotenv(file).values == {"GOFER_WORKSPACE": value, "LAST": "it's"}
+
+
+def npm_project(script):
+    manifest = {"name": "api", "scripts": {"test": script}}
+    lockfile = {"name": "api", "lockfileVersion": 3, "packages": {"": {"name": "api"}}}
+    return {"package.json": json.dumps(manifest), "package-lock.json": json.dumps(lockfile)}
+
+
+async def test_suggested_commands_are_tried_and_saved(init, sandbox, make_repo, workspace):
+    make_repo("api", npm_project("echo 3 passing"))
+    make_repo("web", npm_project("echo Error: no browser; exit 1"))
+    configure(write=True, setup="true")
+
+    ran = await init("", "", workspace, "", "", "maybe", "y", "y", "n")
+
+    repos = load_settings().repos
+    assert (ran.code, list(repos)) == (0, ["api"])
+    assert (repos["api"].write, repos["api"].setup, repos["api"].test) == (True, "true", "npm test")
+    for text in ("Answer y, n or q", "3 passing", "Tests passed in api", "Error: no browser"):
+        assert text in ran.err
+
+
+async def test_answers_that_end_before_the_tests_step_finish_the_set_up(init, make_repo, workspace):
+    make_repo("api", npm_project("true"))
+
+    ran = await init(TOKEN, "", workspace, "", "")
+
+    assert (ran.code, load_settings().repos) == (0, {})
+    assert "npm test" in ran.err and f"client_id={BOT_ID}" in ran.out
+
+
+async def test_no_command_is_saved_inside_a_repository(init, make_repo, workspace, set_env):
+    api = make_repo("api", npm_project("true") | {"gofer.toml": "# Ours\n"})
+    set_env(GOFER_CONFIG=api.path / "gofer.toml")
+
+    ran = await init("", "", workspace, "", "", "y", "y")
+
+    assert "is inside a repository" in ran.err
+    assert (ran.code, (api.path / "gofer.toml").read_text()) == (0, "# Ours\n")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "# Ours\r\n[repos.web]  # the site\r\nwrite   = true\r\n\r\n[models]\r\n",
+        "[repos.web]\nwrite = true\n[models]\n[repos.cli]\nwrite = true",
+        "repos = {web = {write = true}}  # short\n",
+        "repos.web.write = true\nprofile = 'locked'\n",
+        "[repos]\nweb.write = true\n",
+        "[Repos.web]\nwrite = true\n[Repos.web.env]\nTZ = 'UTC'\n",
+    ],
+)
+def test_commands_join_a_gofer_toml_however_it_is_laid_out(tmp_path, text):
+    (file := tmp_path / "home/gofer.toml").parent.mkdir(exist_ok=True)
+    file.write_bytes(text.encode())
+    before = load_settings()
+
+    for table in ("web", "acme/api.js"):
+        save_repo_commands(before, table, {"setup": "true", "test": 'say "\\é"'})
+
+    after = load_settings()
+    assert after.repos["web"].test == after.repos["acme/api.js"].test == 'say "\\é"'
+    assert after.repos["web"].write and replace(after, repos=before.repos) == before
+    kept = [line for line in text.splitlines() if "{" not in line]
+    assert all(line in file.read_bytes().decode() for line in kept)
