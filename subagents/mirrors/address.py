@@ -9,7 +9,7 @@ from urllib.parse import unquote, urlsplit
 
 from subagents.base.errors import UsageError
 from subagents.base.text import readable, shorten
-from subagents.forges.hosts import gitea_servers
+from subagents.forges.hosts import forge_host_of, gitea_servers, with_known_forge
 from subagents.git.remote import SCP_STYLE, Remote, parse_remote
 from subagents.secrets.redaction import Redactor
 from subagents.settings import Settings
@@ -111,6 +111,30 @@ def check_address(text: str, settings: Settings, *, is_operator: bool = False) -
     if SCP_STYLE.fullmatch(url):
         return stored_address(url)
     return stored_address(parts["scheme"].lower() + url[parts.end("scheme") :])
+
+
+def public_address(url: str, settings: Settings) -> Address:
+    """Return the web address at which anyone could read the repository that a file calls `url`.
+
+    Raise UsageError if that is a folder, or is on a host from which Discord may add no mirror.
+    """
+    remote = with_known_forge(parse_remote(url), settings)
+    if remote is None or url.lower().startswith("file:"):
+        raise UsageError("its address is on no host, and is not that of a repository here")
+    if forge_host_of(remote, settings):
+        web_url = f"{remote.web}.git"
+    else:
+        suffix = ".git" if url.rstrip("/").endswith(".git") else ""
+        web_url = f"https://{remote.web.partition('://')[2]}{suffix}"
+    parts = _URL.fullmatch(web_url)
+    if parts is None or len(web_url) > MAX_ADDRESS_LENGTH:
+        raise UsageError("its address is not valid")
+    try:
+        _require_allowed_host(parts, settings)
+    except UsageError:
+        source = shorten(f"{remote.host}/{remote.path}", MAX_NAME_LENGTH)
+        raise UsageError(f"Gofer may not fetch {source}; allow it in GOFER_MIRROR_HOSTS") from None
+    return stored_address(web_url)
 
 
 def _add_scheme_before_port(text: str, settings: Settings) -> str:

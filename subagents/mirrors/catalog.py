@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from subagents.base.concurrency import for_each
 from subagents.base.errors import GitError, GoferError, UsageError
+from subagents.base.files import remove_stale
 from subagents.core.workspace import Workspace, WorkspaceContents
 from subagents.git.branches import BranchReader
 from subagents.git.repository import Repository
@@ -25,8 +26,10 @@ from subagents.mirrors.folders import (
     staging_folder,
     sweep_staging,
 )
+from subagents.mirrors.lfs_downloads import remove_unused_lfs_downloads
 from subagents.mirrors.mirror import Mirror, RemoteCopy
 from subagents.mirrors.network import OnProgress, is_private
+from subagents.mirrors.public_copy import public_copies_folder
 from subagents.mirrors.state import read_state
 from subagents.mirrors.status import MirrorReader
 from subagents.mirrors.transfer import Transfer
@@ -198,6 +201,7 @@ class Mirrors:
         """Start the fetches that are due for the workspace's checkouts."""
         settings = self._settings
         await asyncio.to_thread(remove_unused_fetches, settings)
+        await asyncio.to_thread(remove_unused_downloads, settings)
         checkouts = (await self._workspace.contents()).checkouts
         find_copy = partial(fetched_checkout, settings=settings)
         copies = await for_each(checkouts, find_copy, settings.git_concurrency)
@@ -237,3 +241,9 @@ class Mirrors:
             fetch=self.fetcher.fetch,
             read_status=self._reader.status,
         )
+
+
+def remove_unused_downloads(settings: Settings) -> None:
+    """Delete the submodules and the LFS content that no test run has used for long. This blocks."""
+    remove_stale(public_copies_folder(settings), settings.checkout_days)
+    remove_unused_lfs_downloads(settings)

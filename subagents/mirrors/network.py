@@ -38,8 +38,14 @@ _ANY_EXIT_CODE = range(-64, 256)
 _COMPLAINT_BYTES = 4000
 _PERCENTAGE = re.compile(rb"([A-Z][a-z]+ (?:objects|deltas)): +(\d+%)")
 _SIGN_IN = r"Authentication failed|could not read (Username|Password)|error: 401"
+_NOT_PUBLIC = (
+    "it is private or does not exist, and is not among the repositories here; "
+    "add it as a mirror, and bind it to this channel if the server has bindings"
+)
 _EXPLANATIONS = {
     r"couldn't find remote ref": NO_SUCH_REF,
+    r"not our ref|unadvertised object": "the remote lacks that commit; push it there",
+    r"\[404\]": "the remote lacks it; upload it with git lfs push",
     r"\[rejected\]": "someone pushed to it just now; try again",
     r"to create or update workflow": "it changes a workflow; let the token write Workflows",
     r"'refs/heads/gofer' exists|directory file conflict|refname conflict": (
@@ -71,10 +77,13 @@ async def run_remote(
     folder: Path,
     settings: Settings,
     progress: OnProgress | None = None,
+    *,
+    signed_in: bool = True,
 ) -> bytes:
     """Run a git command that reaches the remote, and return what it printed.
 
-    Raise GitError, with the likely fix, if it fails or outlasts `mirror_timeout`.
+    Raise GitError, with the likely fix, if it fails or outlasts `mirror_timeout`. Unless
+    `signed_in`, git is given no credential.
     """
     printed = bytearray()
 
@@ -90,7 +99,7 @@ async def run_remote(
         [script("git-transfer.sh"), *arguments],
         program="sh",
         cwd=folder,
-        env=_remote_environment(address, settings, folder),
+        env=_remote_environment(address, settings, folder, signed_in=signed_in),
         # The extra second lets a caller's limit of `mirror_timeout` run out first.
         timeout=settings.mirror_timeout + 1,
         timeout_advice="check the network, or raise GOFER_MIRROR_TIMEOUT",
@@ -99,6 +108,8 @@ async def run_remote(
     )
     if output.code:
         complaint = printed[-_COMPLAINT_BYTES:].decode("utf-8", "replace")
+        if not signed_in and re.search(_SIGN_IN, complaint):
+            raise GitError(_NOT_PUBLIC)
         explanation = _explain_remote_failure(complaint, address, folder, settings)
         reason = remote_reason(complaint) if arguments[0] == "push" else ""
         if reason:
@@ -158,6 +169,10 @@ def _remote_environment(
     site = _site_for_token(address, settings)
     if not signed_in:
         config |= {"credential.helper": "", "http.extraHeader": "", "protocol.ssh.allow": "never"}
+        # The operator's settings for a part of the address may add a credential, or rewrite the
+        # address to hold one. Those for the whole address win over them.
+        config[f"http.{address.url}.extraHeader"] = ""
+        config[f"url.{address.url}.insteadOf"] = address.url
         # Curl signs in from ~/.netrc unasked, so git gets no HOME. The operator's git config is
         # then named by its path.
         global_config = os.environ.get("GIT_CONFIG_GLOBAL") or os.path.expanduser("~/.gitconfig")

@@ -41,6 +41,8 @@ class Transfer:
     progress: OnProgress | None = None
     # The folder keeps the remote's branches under refs that start with this prefix.
     branch_prefix: str = _BRANCHES
+    # Whether git gets the operator's credentials.
+    signed_in: bool = True
 
     async def update(self) -> FetchState:
         """Fetch everything, into a new repository if the folder is empty, and record the result."""
@@ -171,7 +173,14 @@ class Transfer:
     async def _run_remote(self, *arguments: str) -> str:
         """Run a git command that reaches the remote, and stop it if the folder gets too large."""
         running = asyncio.ensure_future(
-            run_remote(arguments, self.address, self.folder, self.settings, self.progress)
+            run_remote(
+                arguments,
+                self.address,
+                self.folder,
+                self.settings,
+                self.progress,
+                signed_in=self.signed_in,
+            )
         )
         try:
             while True:
