@@ -83,8 +83,9 @@ async def _download_unless_present(
     if sum(pointer.size for pointer in set(pointers.values())) > limit * _BYTES_PER_MEGABYTE:
         raise GitError(f"it is larger than {limit:g} MB; raise GOFER_MIRROR_MEGABYTES")
     await origins.before_download()
-    if isinstance(copy, FetchedCheckout):
-        # This refuses a checkout that names someone else's repository as its remote.
+    # An update refuses a checkout that names someone else's repository as its remote. It also
+    # clones a mirror that another host has added.
+    if isinstance(copy, FetchedCheckout) or not copy.path.exists():
         await copy.update()
     await download_lfs(copy, git.layout, wanted)
 
