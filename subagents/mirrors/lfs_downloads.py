@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Collection
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from subagents.base.errors import GitError
@@ -11,8 +12,7 @@ from subagents.base.locks import locked
 from subagents.git import lfs
 from subagents.git.command import as_lines, run_git
 from subagents.git.environment import NO_CONFIG, git_environment
-from subagents.git.layout import GitLayout
-from subagents.git.scratch_repository import ScratchRepository, temporary_repository
+from subagents.git.scratch_repository import temporary_repository
 from subagents.mirrors.mirror import RemoteCopy
 from subagents.mirrors.network import run_remote
 from subagents.settings import Settings
@@ -20,6 +20,7 @@ from subagents.settings import Settings
 # It is not called `lfs`: a push would take what is in that folder for content to upload.
 _STORE = "gofer-lfs"
 _COPIES = ("mirrors/*.git", "fetched/*/.git", "submodules/*.git")
+_WANTED = "refs/gofer/wanted"
 _SECONDS_PER_DAY = 86_400
 
 
@@ -28,8 +29,8 @@ def download_store(copy: RemoteCopy) -> Path:
     return copy.layout.git_dir / _STORE
 
 
-async def download_lfs(copy: RemoteCopy, lender: GitLayout, blobs: Collection[str]) -> None:
-    """Download the content that the pointers `blobs`, which `lender` has, stand for.
+async def download_lfs(copy: RemoteCopy, pointers: Collection[lfs.Pointer]) -> None:
+    """Download the content that `pointers` stand for from the copy's remote.
 
     Raise GitError if any of it does not arrive within the time limit for mirrors.
     """
@@ -49,14 +50,14 @@ async def download_lfs(copy: RemoteCopy, lender: GitLayout, blobs: Collection[st
     for key, value in config.items():
         options += ["-c", f"{key}={value}"]
     try:
-        # The temporary repository has no files and no HEAD, so no `.lfsconfig` has a say.
+        # The temporary repository has only the pointers, so no `.lfsconfig` has a say.
         async with (
             asyncio.timeout(settings.mirror_timeout),
             locked(store),
             temporary_repository("gofer-lfs-") as scratch,
         ):
-            tree = await _tree_of_pointers(scratch, lender, blobs, settings)
-            command = [*options, "lfs", "fetch", "--include=", "--exclude=", "origin", tree]
+            await _commit_pointers(scratch.git_dir, pointers, settings)
+            command = [*options, "lfs", "fetch", "--include=", "--exclude=", "origin", _WANTED]
             signed_in = copy.transfer().signed_in
             await run_remote(command, copy.address, scratch.git_dir, settings, signed_in=signed_in)
     except TimeoutError:
@@ -66,22 +67,18 @@ async def download_lfs(copy: RemoteCopy, lender: GitLayout, blobs: Collection[st
         ) from None
 
 
-async def _tree_of_pointers(
-    scratch: ScratchRepository, lender: GitLayout, blobs: Collection[str], settings: Settings
-) -> str:
-    """Create `scratch`, and return a tree in it of just `blobs`, since git-lfs fetches by tree."""
-    scratch.create_disposable(next(iter(blobs)))
-    scratch.borrow_from(lender)
-    with (scratch.git_dir / "config").open("a") as config:
-        config.write("[core]\nbare = true\n")
-    output = await run_git(
-        ["mktree"],
-        cwd=scratch.git_dir,
-        env=git_environment() | NO_CONFIG | {"GIT_DIR": str(scratch.git_dir)},
-        timeout=settings.git_timeout,
-        stdin=as_lines(f"100644 blob {blob}\t{blob}" for blob in set(blobs)),
-    )
-    return output.text
+async def _commit_pointers(
+    git_dir: Path, pointers: Collection[lfs.Pointer], settings: Settings
+) -> None:
+    """Create a repository with one commit of just `pointers`, since git-lfs fetches by commit."""
+    commands = [f"commit {_WANTED}", "committer Gofer <gofer@noreply.invalid> 0 +0000", "data 0"]
+    for pointer in pointers:
+        text = f"{lfs.POINTER_START.decode()}oid sha256:{pointer.oid}\nsize {pointer.size}\n"
+        commands += [f"M 100644 inline {pointer.oid}", f"data {len(text)}", text]
+    env = git_environment() | NO_CONFIG | {"GIT_DIR": str(git_dir)}
+    git = partial(run_git, cwd=git_dir, env=env, timeout=settings.git_timeout)
+    await git(["init", "--quiet", "--bare", "--template="])
+    await git(["fast-import", "--quiet"], stdin=as_lines(commands))
 
 
 def remove_unused_lfs_downloads(settings: Settings) -> None:

@@ -59,7 +59,7 @@ async def find_lfs_content(
     lacking = {entry: pointer for entry, pointer in pointers.items() if entry not in found}
     reason = f"{copy.address.source} lacks this Git LFS content; upload it with git lfs push"
     try:
-        await _download_unless_present(git, copy, lacking, origins)
+        await _download_unless_present(copy, lacking, origins)
     except GitError as error:
         reason = f"cannot download Git LFS content from {copy.address.source}: {error}"
     # A download that failed may still have brought some of the files.
@@ -67,15 +67,13 @@ async def find_lfs_content(
     return found, reason
 
 
-async def _download_unless_present(
-    git: PrivateGit, copy: RemoteCopy, pointers: Pointers, origins: Origins
-) -> None:
+async def _download_unless_present(copy: RemoteCopy, pointers: Pointers, origins: Origins) -> None:
     """Download the content that the copy lacks. Raise GitError if it is too much, or that fails."""
     present = await asyncio.to_thread(_content_in, [download_store(copy)], pointers)
     for content in present.values():
         with suppress(OSError):
             os.utime(content)  # A download expires some days after its last use.
-    wanted = [entry.id for entry in pointers if entry not in present]
+    wanted = {pointer for entry, pointer in pointers.items() if entry not in present}
     is_folder = copy.address.remote is None
     if is_folder or not wanted:
         return
@@ -87,7 +85,7 @@ async def _download_unless_present(
     # clones a mirror that another host has added.
     if isinstance(copy, FetchedCheckout) or not copy.path.exists():
         await copy.update()
-    await download_lfs(copy, git.layout, wanted)
+    await download_lfs(copy, wanted)
 
 
 def _stores_of(copy: RemoteCopy) -> list[Path]:

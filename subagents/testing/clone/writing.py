@@ -48,10 +48,17 @@ async def remove_submodules(plan: ClonePlan, root: Path, indexes: Path) -> None:
         folder = root / submodule.prefix
         if not (folder.is_dir() and _has_no_links(root, submodule.prefix)):
             continue
-        nothing = await empty_tree(submodule.git.git)
-        env = _git_environment(submodule, root, indexes)
-        await submodule.git.git("read-tree", "--reset", "-u", nothing, env=env)
-        await asyncio.to_thread(_remove_git_folder, folder)
+        await remove_files(submodule, folder, _git_environment(submodule, root, indexes))
+
+
+async def remove_files(tree: PlannedTree, folder: Path, env: Mapping[str, str]) -> None:
+    """Remove from `folder` the files that the index named in `env` tracks, and the `.git`."""
+    git = tree.git.git
+    if tree.lfs_content:  # Git refuses to remove a skipped file that differs from the index.
+        command = ("update-index", "--no-skip-worktree", "-z", "--stdin")
+        await git(*command, stdin=as_names(tree.lfs_content), env=env)
+    await git("read-tree", "--reset", "-u", await empty_tree(git), env=env)
+    await asyncio.to_thread(_remove_git_folder, folder)
 
 
 def name_secret_files(plan: ClonePlan, tree: PlannedTree, left_out: list[str]) -> list[str]:
@@ -67,7 +74,7 @@ async def write_lfs_content(tree: PlannedTree, folder: Path, env: Mapping[str, s
         return
     await asyncio.to_thread(_copy_lfs_content, tree.lfs_content, folder)
     # Git in a run has no filters, and would take the content for an edit of the pointer.
-    command = ("update-index", "--assume-unchanged", "-z", "--stdin")
+    command = ("update-index", "--skip-worktree", "-z", "--stdin")
     await tree.git.git(*command, stdin=as_names(tree.lfs_content), env=env)
 
 

@@ -214,7 +214,7 @@ async def test_an_install_follows_the_submodules_commit_and_keeps_what_was_built
 
     # A link that setup leaves in the submodule's place leads Gofer nowhere.
     other = make_repo("../other", {"version": "untouched\n"})
-    said = await run(setup=f"rm -rf lib && ln -s {other.path} lib", test="cat lib/version")
+    said = await run(setup=f"mv lib moved && ln -s {other.path} lib", test="cat lib/version")
     assert "two" in said and other.git("show", "HEAD:version") == "untouched"
     assert other.git("status", "--porcelain") == ""
 
