@@ -37,6 +37,11 @@ class LooseFolder(Checkout):
         return ScratchRepository(self.git_dir).environment(self.path, config)
 
 
+def open_git_folder(git_dir: Path, timeout: float) -> LooseFolder:
+    """Return a repository in which to read the history that a git folder holds."""
+    return LooseFolder(name="", path=git_dir, timeout=timeout, scratch=git_dir, git_dir=git_dir)
+
+
 def empty_git_dir(home: Path) -> Path:
     """Return a git folder that tracks nothing, with which every file is an untracked one."""
     folder = home / "empty.git"

@@ -78,7 +78,7 @@ class PrivateGit(LooseFolder):
 
     def refresh_alternates(self) -> None:
         """Borrow the objects of each lender that exists by now."""
-        self.storage.borrow_from(*self._present_lenders())
+        self.storage.borrow_from(*self.present_lenders())
 
     def copy_to(self, folder: Path) -> None:
         """Give `folder` a copy of the git folder, for sandboxed code to use. This blocks."""
@@ -96,7 +96,7 @@ class PrivateGit(LooseFolder):
         """
         lent = {
             Path(f"/objects/{self.scratch.name}-{index}"): lender.common_dir / "objects"
-            for index, lender in enumerate(self._present_lenders())
+            for index, lender in enumerate(self.present_lenders())
         }
         mounts = [Mount(MountKind.READ_ONLY, target, source) for target, source in lent.items()]
         if not moves_folders:
@@ -111,7 +111,7 @@ class PrivateGit(LooseFolder):
             alternates.write_text("\n".join(map(str, lent)))
         return [*mounts, Mount(MountKind.READ_ONLY, seen_at / ".git" / ALTERNATES_FILE, alternates)]
 
-    def _present_lenders(self) -> list[GitLayout]:
+    def present_lenders(self) -> list[GitLayout]:
         """Return the repository's layout, and that of Gofer's fetched copy once that is set up."""
         repository, *copies = self.lenders
         ready = [copy for copy in copies if (copy.common_dir / ALTERNATES_FILE).exists()]

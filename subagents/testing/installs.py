@@ -13,6 +13,8 @@ from subagents.base.files import remove_stale, remove_tree
 from subagents.base.locks import locked
 from subagents.base.process import ProcessOutput, run_process
 from subagents.checkouts.private_git import PrivateGit
+from subagents.git.gitmodules import GITMODULES
+from subagents.git.raw_diff import SUBMODULE
 from subagents.sandbox.sandbox import Sandbox
 from subagents.testing.lockfiles import decides_install
 from subagents.testing.run_files import RunFiles, Underlays, WrittenTree
@@ -114,6 +116,8 @@ async def install_entry(files: RunFiles, steps: StepRunner, tree: str) -> tuple[
         steps.commands.setup,
         sorted(steps.commands.env.items()),
         lockfiles,
+        # What was installed without a submodule or LFS content is of no use once they can be had.
+        [part.path for part in (await files.plan(tree)).missing],
         steps.sandbox.toolchains.fingerprint,
         str(files.place) if steps.sandbox.moves_folders else None,
     )
@@ -124,8 +128,8 @@ async def _keep(
     files: RunFiles, written: WrittenTree, finished: Path, *, moves_folders: bool
 ) -> None:
     """Move what `setup` has added, and a record of it, to the folder `finished`."""
-    added = await files.added_files(written.folder)
-    await files.remove_tracked_files(written.folder)
+    added = await files.added_files(written)
+    await files.remove_tracked_files(written)
     kept = written.folder / "kept"
     kept.mkdir()
     for part in ("tree", "home"):
@@ -178,8 +182,14 @@ async def _run_on_files(
 
 
 async def _lockfiles_in(git: PrivateGit, tree: str) -> list[str]:
-    """Return the `ls-tree` entries, with their ids, of the files that decide what is installed."""
+    """Return the `ls-tree` entries, with their ids, that decide what is installed.
+
+    Those are the lockfiles and the submodules.
+    """
     entries = await git.names("ls-tree", "-rz", tree)
-    return await asyncio.to_thread(
-        lambda: [entry for entry in entries if decides_install(entry.partition("\t")[2])]
-    )
+
+    def is_deciding(entry: str) -> bool:
+        path = entry.partition("\t")[2]
+        return entry.startswith(SUBMODULE) or path == GITMODULES or decides_install(path)
+
+    return await asyncio.to_thread(lambda: list(filter(is_deciding, entries)))

@@ -9,21 +9,19 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from subagents.base.files import remove_tree
+from subagents.checkouts.folder import open_git_folder
 from subagents.checkouts.moved_files import guard_moved_files
 from subagents.checkouts.own_checkout import write_tree
 from subagents.checkouts.private_git import PrivateGit
 from subagents.checkouts.topic import Topic
 from subagents.core.context import BaseContext
 from subagents.git.filtered_history import has_hidden_path
-from subagents.git.queries import empty_tree
 from subagents.git.secret_files import harmless_at
 from subagents.sandbox.command import Mount, MountKind
 from subagents.sandbox.sandbox import Sandbox
 from subagents.secrets.redaction import is_secret_file
-
-_SUBMODULE_MODE = "160000"
-_LFS_POINTER = "^oid sha256:[0-9a-f]{64}$"
+from subagents.testing.clone import writing
+from subagents.testing.clone.plan import ClonePlan, MissingPart, plan_clone
 
 
 @dataclass(frozen=True)
@@ -48,6 +46,12 @@ class WrittenTree:
     secret_files: list[str]
     # Whether the history has a file that a rule hides, which leaves the run without `.git`.
     has_hidden_files: bool
+    clone: ClonePlan
+
+    @property
+    def missing(self) -> list[MissingPart]:
+        """The submodules and the Git LFS content that could not be had, each with its reason."""
+        return self.clone.missing
 
 
 class RunFiles:
@@ -60,11 +64,16 @@ class RunFiles:
         self._prefix = git.prefix_in(context.settings.workspace)
         # For each list of the topic's parents, whether its history has a file that a rule hides.
         self._has_hidden_files: dict[tuple[str, ...], bool] = {}
+        self._plans: dict[str, ClonePlan] = {}
+        self._planning = asyncio.Lock()
 
     def cache_key(self, *parts: object) -> str:
         """Return a key for `parts` that only callers who see the same files share."""
         hiding_rules = sorted(map(str, self.context.permissions.read_guards))
         owner = (self.context.caller.guild_id, self.git.source.key, hiding_rules)
+        scope = self.context.scope
+        if not scope.whole_workspace:  # The caller's other repositories may be its submodules.
+            parts += (sorted(repository.key for repository in scope.repositories),)
         return hashlib.sha256(ascii((owner, parts)).encode()).hexdigest()[:32]
 
     @property
@@ -75,57 +84,78 @@ class RunFiles:
         """
         return self.context.settings.workspace / self._prefix
 
+    async def plan(self, tree: str) -> ClonePlan:
+        """Return the submodules and the Git LFS content of `tree`, which are sought only once."""
+        async with self._planning:
+            if tree not in self._plans:
+                for commit in self.topic.parents:
+                    await guard_moved_files(self.context, self.git, commit, self.git.source)
+                self._plans[tree] = await plan_clone(self.context, self.git, tree)
+        return self._plans[tree]
+
     async def write(
         self, sandbox: Sandbox, tree: str, folder: Path, *, underlays: Underlays
     ) -> WrittenTree:
         """Write the files of `tree` into `folder`, and return how to show them to a command.
 
-        The tree gets a `.git` folder, so that tests can call git.
+        As in a fresh clone, it gets its submodules, its LFS content and a `.git` folder with tags.
         """
-        for commit in self.topic.parents:
-            await guard_moved_files(self.context, self.git, commit, self.git.source)
+        plan = await self.plan(tree)
         is_hidden = self._hidden_path_test()
         (folder / "tree").mkdir(parents=True, exist_ok=True)
         left_out = await write_tree(self.git, tree, is_hidden, _git_environment(folder))
+        await writing.write_lfs_content(plan.top, folder / "tree", _git_environment(folder))
         place = self.place if sandbox.moves_folders else folder / "tree"
         mounts = [Mount(MountKind.WRITABLE, place, folder / "tree", underlays.tree)]
         has_hidden_files = await self._history_has_hidden_files()
         if not has_hidden_files:  # Otherwise git would let the tests read the hidden files.
             await self._add_git_folder(tree, folder)
             mounts += self.git.object_mounts(place, moves_folders=sandbox.moves_folders)
+            mounts += writing.submodule_mounts(plan, place, moves_folders=sandbox.moves_folders)
         home = sandbox.home_in(folder / "home", underlay=underlays.home)
-        secret_files = [path for path in left_out if not is_hidden(path)]
-        return WrittenTree(folder, place, mounts, home, secret_files, has_hidden_files)
-
-    async def added_files(self, folder: Path) -> list[str]:
-        """Return what commands have added to a written tree. A folder ends with a slash."""
-        return await self.git.names(
-            "ls-files", "-z", "--others", "--directory", env=_git_environment(folder)
+        secret_files = writing.name_secret_files(plan, plan.top, left_out)
+        secret_files += await writing.write_submodules(
+            plan, folder / "tree", folder, with_git_folders=not has_hidden_files
         )
+        has_hidden_files |= any(submodule.has_hidden_files for submodule in plan.submodules)
+        return WrittenTree(folder, place, mounts, home, secret_files, has_hidden_files, plan)
 
-    async def remove_tracked_files(self, folder: Path) -> None:
-        """Remove what `write` put into `folder`, which leaves only what commands have added."""
-        nothing = await empty_tree(self.git.git)
-        await self.git.git("read-tree", "--reset", "-u", nothing, env=_git_environment(folder))
-        await asyncio.to_thread(remove_tree, folder / "tree/.git")
+    async def write_submodules(self, tree: str, folder: Path) -> ClonePlan:
+        """Write only the submodules of `tree`, with no `.git`, each at its path in `folder/tree`.
+
+        Return their plan, which has their paths and says what is missing.
+        """
+        plan = await self.plan(tree)
+        (folder / "tree").mkdir(parents=True, exist_ok=True)
+        await writing.write_submodules(plan, folder / "tree", folder, with_git_folders=False)
+        return plan
+
+    async def added_files(self, written: WrittenTree) -> list[str]:
+        """Return what commands have added to a written tree. A folder ends with a slash."""
+        folder = written.folder
+        added = await self.git.names(*writing.LIST_ADDED, env=_git_environment(folder))
+        return added + await writing.added_in_submodules(written.clone, folder / "tree", folder)
+
+    async def remove_tracked_files(self, written: WrittenTree) -> None:
+        """Remove what `write` put into a folder, which leaves only what commands have added."""
+        folder = written.folder
+        await writing.remove_submodules(written.clone, folder / "tree", folder)
+        await writing.remove_files(written.clone.top, folder / "tree", _git_environment(folder))
 
     async def lack_changes(self, old: str, new: str) -> bool:
         """Return whether test runs lack a file that is added or changed from `old` to `new`.
 
-        Runs have no secret file, no hidden file, no submodule and no Git LFS content.
+        Runs have no secret or hidden file, and no submodule or LFS content that cannot be had.
         """
+        lacking = (await self.plan(new)).lacking
+        if lacking and lacking - (await self.plan(old)).lacking:
+            return True
         is_hidden = self._hidden_path_test()
         diff = ("diff-tree", "-r", "-z", "--diff-filter=d", old, new)
-        # The output alternates between a file's modes and ids, and its path.
-        words = await self.git.names(*diff)
-        harmless = await harmless_at(self.git.git, new, words[1::2])
-        for details, path in zip(words[::2], words[1::2], strict=True):
-            is_secret = is_secret_file(path) and path not in harmless
-            new_mode = details.split()[1]
-            if new_mode == _SUBMODULE_MODE or is_secret or is_hidden(path):
-                return True
-        lfs_pointer_changes = await self.git.names(*diff, f"-G{_LFS_POINTER}")
-        return bool(lfs_pointer_changes)
+        changed = await self.git.names(*diff, "--name-only")
+        harmless = await harmless_at(self.git.git, new, changed)
+        secret = set(filter(is_secret_file, changed)) - harmless
+        return bool(secret) or any(map(is_hidden, changed))
 
     async def _add_git_folder(self, tree: str, folder: Path) -> None:
         """Give the written files a `.git` folder whose HEAD is a commit of `tree`.
@@ -138,9 +168,7 @@ class RunFiles:
             head = parents[0]
         else:
             head = await self.git.commit_tree(tree, *parents)
-        await asyncio.to_thread(self.git.copy_to, folder / "tree")
-        (folder / "tree/.git/HEAD").write_text(f"{head}\n")
-        (folder / "tree/.git/index").write_bytes((folder / "index").read_bytes())
+        await writing.add_git_folder(self.git, folder / "tree", head, folder / "index")
 
     async def _has_files_of(self, commit: str, tree: str) -> bool:
         """Return whether `commit` has just the files of `tree`, which may be a commit too."""
@@ -168,7 +196,12 @@ class RunFiles:
         if not self.context.permissions.may_hide_below(folder):
             return False
         is_hidden = self._hidden_path_test()
-        for repository in (self.git.source, self.git):
+        repositories = [self.git.source, self.git]
+        # A run gets the refs of both a checkout and Gofer's fetched copy of it.
+        for lender in self.git.present_lenders():
+            if lender != self.git.source.layout:
+                repositories.append(open_git_folder(lender.git_dir, self.git.timeout))
+        for repository in repositories:
             if await has_hidden_path(is_hidden, repository):
                 return True
         return False

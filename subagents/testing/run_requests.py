@@ -83,7 +83,11 @@ async def _run_as_worker(engine: Engine, request: TestRunRequest) -> TestRun:
         tested = await trees.tree_to_test(
             request.commits, request.commands, is_from_fork=request.is_from_fork
         )
-        return await run_in_this_process(context, tested)
+        result = await run_in_this_process(context, tested)
+        # The host decides who is blamed, and goes by what it can supply itself.
+        if await tested.may_have_failed_for_a_lack(result):
+            raise GoferError("This worker lacks a submodule or Git LFS content of the run.")
+        return result
 
 
 async def _fetch_mirror_if_behind(engine: Engine, request: TestRunRequest) -> None:

@@ -86,6 +86,10 @@ class TestedTree:
         """Return whether the tree differs from `commit` in a file that test runs do not have."""
         return await self._files.lack_changes(commit, self.tree)
 
+    async def may_have_failed_for_a_lack(self, result: TestRun) -> bool:
+        """Return whether a run failed while it lacked a submodule or Git LFS content."""
+        return result.status == "failed" and bool((await self._files.plan(self.tree)).missing)
+
     async def run(
         self, sandbox: Sandbox, may_connect: AskForNetwork, on_output: OutputListener | None = None
     ) -> TestRun:
@@ -106,7 +110,10 @@ class TestedTree:
                         result = replace(result, lint=lint)
             except SetupFailed as failure:
                 result = failure.result
-        await self.context.database.write(lambda session: self._store(session, result))
+        had_lack = await self.may_have_failed_for_a_lack(result)
+        await self.context.database.write(
+            lambda session: self._store(session, result, had_lack=had_lack)
+        )
         return result
 
     @asynccontextmanager
@@ -168,12 +175,12 @@ class TestedTree:
             return TestTally()
         return tally
 
-    def _store(self, session: Session, result: TestRun) -> None:
+    def _store(self, session: Session, result: TestRun, *, had_lack: bool) -> None:
         """Store `result` as this tree's last, and add it to the tally if it is about the tree."""
         tally = self._read_tally(session)
         # A missing program, a busy machine or a registry that is down says nothing of the tree.
         is_about_tree = result.status != "not run" and result.code not in (None, NOT_FOUND_CODE)
-        if is_about_tree:
+        if is_about_tree and not had_lack:
             tally = tally.plus(result)
         row = TestRunRow(
             key=self._key,

@@ -28,7 +28,8 @@ _MOST_RUNS_AT_ONCE = 8
 _SECONDS_PER_MINUTE = 60
 _SECONDS_PER_HOUR = 3600
 FILES_THAT_RUNS_LACK = (
-    "files that no run has (secret or hidden ones, a submodule or Git LFS content)"
+    "files that the run lacked (secret or hidden ones, or a submodule or Git LFS content "
+    "that Gofer could not fetch)"
 )
 
 

@@ -16,6 +16,7 @@ from subagents.sandbox.command import Command, Network, SandboxError
 from subagents.sandbox.sandbox import Sandbox
 from subagents.secrets.files import redact_file
 from subagents.settings.schema import RepoSettings
+from subagents.testing.clone.plan import describe_missing
 from subagents.testing.run_files import WrittenTree
 from subagents.testing.run_folders import HomeIsFull, is_full, mentions_full_disk
 
@@ -157,4 +158,6 @@ def _caveats(tree: WrittenTree, exit_code: int) -> str:
         caveats += "; a program is missing, so install it on Gofer's machine or in `setup`"
     elif exit_code and tree.secret_files:
         caveats += f", without {listed(tree.secret_files, _LONGEST_FILE_LIST)}"
+    if exit_code and tree.missing:
+        caveats += f", without {describe_missing(tree.missing)}"
     return caveats

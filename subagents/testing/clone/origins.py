@@ -6,13 +6,13 @@ fetched without credentials from a host that mirrors may use. It is never opened
 
 import asyncio
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from subagents.base.concurrency import for_each
 from subagents.base.errors import GitError
 from subagents.base.files import resolve_inside
-from subagents.checkouts.folder import LooseFolder
+from subagents.checkouts.folder import open_git_folder
 from subagents.core.context import BaseContext
 from subagents.forges.hosts import with_known_forge
 from subagents.git.command import literal_pathspecs
@@ -191,9 +191,7 @@ async def _clone_of_submodule(parent: Repository, path: str, name: str) -> Repos
     for git_dir in git_dirs:
         if git_dir and is_git_folder(git_dir):
             folder = git_dir.parent if git_dir == embedded else git_dir
-            return LooseFolder(
-                name=path, path=folder, timeout=parent.timeout, scratch=git_dir, git_dir=git_dir
-            )
+            return replace(open_git_folder(git_dir, parent.timeout), name=path, path=folder)
     return None
 
 

@@ -18,6 +18,7 @@ from subagents.git.queries import empty_tree
 from subagents.git.raw_diff import SUBMODULE, RawEntry
 from subagents.git.repository import Repository
 from subagents.git.scratch_repository import SHALLOW_FILE
+from subagents.git.secret_files import secret_changes
 from subagents.mirrors.fetched_checkout import FetchedCheckout
 from subagents.secrets.redaction import is_secret_file
 from subagents.testing.clone.lfs_content import find_lfs_content, lfs_pointers
@@ -183,8 +184,9 @@ class _Planner:
             has_hidden_files=has_hidden_files,
         )
         self._plan.submodules.append(submodule)
+        secret = await secret_changes(git.git, entries)
         for entry in entries:
-            if is_secret_file(entry.path) or is_hidden(entry.path):
+            if entry.path in secret or is_hidden(entry.path):
                 self._plan.withheld.add((submodule.prefix + entry.path, entry.id))
         await self._add_contents(submodule, origin, entries)
 

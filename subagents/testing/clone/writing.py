@@ -15,8 +15,11 @@ from subagents.checkouts.own_checkout import write_tree
 from subagents.checkouts.private_git import PrivateGit
 from subagents.git.command import as_names
 from subagents.git.queries import empty_tree
+from subagents.sandbox.command import Mount
 from subagents.testing.clone.plan import ClonePlan, PlannedTree
 from subagents.testing.clone.refs import write_refs
+
+LIST_ADDED = ("ls-files", "-z", "--others", "--directory")
 
 
 async def write_submodules(
@@ -26,7 +29,7 @@ async def write_submodules(
 
     `root` need not have the tree's own files. Git's indexes go into `indexes`, a folder that no
     command can reach. With `with_git_folders`, each submodule whose history has no hidden file
-    gets a `.git`, which needs the objects that its `git` lends.
+    gets a `.git`, which needs `submodule_mounts`.
     """
     secret_files = []
     for submodule in plan.submodules:
@@ -42,12 +45,31 @@ async def write_submodules(
     return secret_files
 
 
+def submodule_mounts(plan: ClonePlan, seen_at: Path, *, moves_folders: bool) -> list[Mount]:
+    """Return the mounts that lend objects to the submodules' `.git` folders below `seen_at`."""
+    mounts = []
+    for submodule in plan.submodules:
+        if not submodule.has_hidden_files:
+            place = seen_at / submodule.prefix
+            mounts += submodule.git.object_mounts(place, moves_folders=moves_folders)
+    # Two submodules may come from one repository.
+    return list(dict.fromkeys(mounts))
+
+
+async def added_in_submodules(plan: ClonePlan, root: Path, indexes: Path) -> list[str]:
+    """Return what commands have added inside the submodules. A folder ends with a slash."""
+    added = []
+    for submodule in _submodules_still_in(plan, root):
+        env = _git_environment(submodule, root, indexes)
+        paths = await submodule.git.names(*LIST_ADDED, env=env)
+        added += [submodule.prefix + path for path in paths]
+    return added
+
+
 async def remove_submodules(plan: ClonePlan, root: Path, indexes: Path) -> None:
     """Remove what `write_submodules` wrote, which leaves only what commands have added."""
-    for submodule in reversed(plan.submodules):
+    for submodule in reversed(_submodules_still_in(plan, root)):
         folder = root / submodule.prefix
-        if not (folder.is_dir() and _has_no_links(root, submodule.prefix)):
-            continue
         await remove_files(submodule, folder, _git_environment(submodule, root, indexes))
 
 
@@ -89,6 +111,15 @@ async def add_git_folder(git: PrivateGit, folder: Path, head: str, index: Path) 
         # As after `git clone --recurse-submodules`, all submodules count as initialised.
         config.write("[submodule]\n\tactive = .\n")
     await write_refs(git, git_dir)
+
+
+def _submodules_still_in(plan: ClonePlan, root: Path) -> list[PlannedTree]:
+    """Return the submodules whose folders no command has removed, or replaced by a link."""
+    return [
+        submodule
+        for submodule in plan.submodules
+        if (root / submodule.prefix).is_dir() and _has_no_links(root, submodule.prefix)
+    ]
 
 
 def _copy_lfs_content(content_by_path: dict[str, Path], folder: Path) -> None:

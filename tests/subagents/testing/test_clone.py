@@ -8,12 +8,15 @@ from pathlib import Path
 
 import pytest
 
+from subagents.checkouts.keeping import CheckoutStore
+from subagents.checkouts.topic import Topic
 from subagents.git.gitmodules import absolute_url
 from subagents.mirrors.catalog import remove_unused_downloads
+from subagents.testing.run_files import RunFiles
 from tests.support.forge import TOKEN
 from tests.support.mirrors import branch, mirror_of
 from tests.support.projects import configure
-from tests.support.repos import Repo, needs
+from tests.support.repos import Repo, contents, needs
 from tests.support.tools import run_with
 
 pytestmark = pytest.mark.usefixtures("open_profile", "sandbox")
@@ -110,6 +113,7 @@ def test_a_search_has_the_persons_tags_and_those_that_only_gofer_fetched(
     assert gofer("bisect", "--run", test, "--json").json["verdict"] == "not_reproduced"
 
 
+@pytest.mark.usefixtures("each_sandbox")
 async def test_public_submodules_come_recursively_without_the_token_and_only_once(
     on_github, forge, engine, run
 ):
@@ -201,7 +205,7 @@ async def test_the_persons_submodule_is_used_without_its_secret_and_hidden_files
 
 
 async def test_an_install_follows_the_submodules_commit_and_keeps_what_was_built_in_it(
-    make_repo, run, tmp_path
+    make_repo, run
 ):
     lib = make_repo("lib", {"version": "one\n"})
     api = make_repo("api")
@@ -217,6 +221,20 @@ async def test_an_install_follows_the_submodules_commit_and_keeps_what_was_built
     said = await run(setup=f"mv lib moved && ln -s {other.path} lib", test="cat lib/version")
     assert "two" in said and other.git("show", "HEAD:version") == "untouched"
     assert other.git("status", "--porcelain") == ""
+
+
+async def test_submodules_can_be_written_on_their_own(make_repo, new_context, tmp_path):
+    api = make_repo("api")
+    commit = link(api, "vendor/lib", "../lib", head(make_repo("lib", {"lib.txt": "text"})))
+    context = await new_context()
+    store = CheckoutStore(context, None)
+    work = await store.create(context.scope.with_key("checkout:api"), Topic(branch=""))
+
+    await RunFiles(context, work.git, work.topic).write_submodules(commit, tmp_path / "alone")
+    await store.close()
+
+    written = tmp_path / "alone/tree"
+    assert contents(written) == {written / "vendor/lib/lib.txt": b"text"}
 
 
 def test_a_submodules_update_is_blamed_only_if_the_run_had_it(gofer, make_repo):

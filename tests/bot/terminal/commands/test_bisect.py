@@ -15,6 +15,7 @@ from tests.support.repos import contents
 pytestmark = pytest.mark.usefixtures("sandbox")
 
 TEST = "test ! -e bug || { echo AssertionError: 1099; exit 1; }"
+POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'ab' * 32}\nsize 9\n"
 
 
 def history(repo, *steps):
@@ -83,7 +84,11 @@ def test_a_change_in_the_machine_is_blamed_on_nobody(gofer, make_repo, set_env, 
 
 @pytest.mark.parametrize(
     "files",
-    [{"fixtures/server.key": "private"}, {"hr/pay": ""}, {"big.bin": f"oid sha256:{'ab' * 32}\n"}],
+    [
+        {"fixtures/server.key": "private"},
+        {"hr/pay": ""},
+        {".gitattributes": "*.bin filter=lfs\n", "big.bin": POINTER},
+    ],
 )
 def test_work_with_files_that_runs_lack_is_not_blamed(gofer, make_repo, set_env, files):
     sha = branch(make_repo("api"), "topic", files | {"bug": ""}, env=by("Author"))
