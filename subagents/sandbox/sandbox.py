@@ -260,6 +260,7 @@ class Sandbox:
         lines = [
             f"exec {channel}>&-",
             f"ulimit -u {most_threads(self._settings)} 2>/dev/null",
+            "umask 022",
             f"TMPDIR={shlex.quote(variables['TMPDIR'])}",
             *map(start_script, services),
             # The launcher's standard error is kept for reasons why the command did not start.

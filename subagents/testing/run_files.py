@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from subagents.base.locks import locked
 from subagents.checkouts.folder import open_git_folder
 from subagents.checkouts.moved_files import guard_moved_files
 from subagents.checkouts.own_checkout import write_tree
@@ -120,15 +121,21 @@ class RunFiles:
         has_hidden_files |= any(submodule.has_hidden_files for submodule in plan.submodules)
         return WrittenTree(folder, place, mounts, home, secret_files, has_hidden_files, plan)
 
-    async def write_submodules(self, tree: str, folder: Path) -> ClonePlan:
-        """Write only the submodules of `tree`, with no `.git`, each at its path in `folder/tree`.
-
-        Return their plan, which has their paths and says what is missing.
-        """
+    async def fill_submodules(self, tree: str, checkout: Path) -> None:
+        """Write the submodules of `tree`, with no `.git`, into a checkout unless it has them."""
         plan = await self.plan(tree)
-        (folder / "tree").mkdir(parents=True, exist_ok=True)
-        await writing.write_submodules(plan, folder / "tree", folder, with_git_folders=False)
-        return plan
+        wanted = ascii([(submodule.prefix, submodule.id) for submodule in plan.submodules])
+        indexes = self.git.scratch / "filled-submodules"
+        record = indexes / "commits"
+        are_present = all(any((checkout / each.prefix).glob("*")) for each in plan.submodules)
+        if not plan.submodules or (
+            are_present and record.exists() and record.read_text() == wanted
+        ):
+            return
+        indexes.mkdir(exist_ok=True)
+        async with locked(indexes):
+            await writing.write_submodules(plan, checkout, indexes, with_git_folders=False)
+            record.write_text(wanted)
 
     async def added_files(self, written: WrittenTree) -> list[str]:
         """Return what commands have added to a written tree. A folder ends with a slash."""

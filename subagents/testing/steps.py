@@ -106,6 +106,8 @@ class StepRunner:
         if cause:
             cause = self.context.redact(cause).rstrip(".")
             return TestRun("not run", f"{detail}. {cause}", text, is_confined=True)
+        if any(part.path in text for part in tree.missing):  # The detail says why it is missing.
+            return TestRun("not run", detail, text, is_confined=True)
         return TestRun("failed", detail, text, code=ending.code)
 
 

@@ -27,7 +27,7 @@ _VERDICT = re.compile(r"\s*--- FAIL|E   ")
 _TEST_START = re.compile(r"=== RUN|_+ .* _+$")
 _MOST_LINE_WIDTH = 1000
 # A message often has its cause at the end of a line this long, so even a small excerpt keeps one.
-_MESSAGE_WIDTH = 240
+_MESSAGE_WIDTH = 200
 _LONGEST_TRACE = 2000
 _LONGEST_WALK = 20_000
 _GAP_TOKENS = 10

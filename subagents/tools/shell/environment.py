@@ -76,6 +76,9 @@ async def environment_for(
     folders = [str(place / folder) for folder in _PROGRAM_FOLDERS]
     environment.variables = commands.env | {"PATH": os.pathsep.join([*folders, search_path])}
     environment.services = commands.services
+    if own_checkout and commands.test:
+        run_files = RunFiles(context, own_checkout.git, own_checkout.topic)
+        await run_files.fill_submodules(own_checkout.topic.parents[0], own_checkout.path)
     # An install is never copied into a person's checkout, which is all that Landlock could do.
     if commands.setup and (own_checkout or sandbox.moves_folders):
         work = await view.workbench.work_in(repository)

@@ -8,15 +8,12 @@ from pathlib import Path
 
 import pytest
 
-from subagents.checkouts.keeping import CheckoutStore
-from subagents.checkouts.topic import Topic
 from subagents.git.gitmodules import absolute_url
 from subagents.mirrors.catalog import remove_unused_downloads
-from subagents.testing.run_files import RunFiles
 from tests.support.forge import TOKEN
 from tests.support.mirrors import branch, mirror_of
 from tests.support.projects import configure
-from tests.support.repos import Repo, contents, needs
+from tests.support.repos import Repo, needs
 from tests.support.tools import run_with
 
 pytestmark = pytest.mark.usefixtures("open_profile", "sandbox")
@@ -223,18 +220,14 @@ async def test_an_install_follows_the_submodules_commit_and_keeps_what_was_built
     assert other.git("status", "--porcelain") == ""
 
 
-async def test_submodules_can_be_written_on_their_own(make_repo, new_context, tmp_path):
+async def test_the_shell_has_submodules_in_gofers_own_checkout(make_repo, new_context):
     api = make_repo("api")
-    commit = link(api, "vendor/lib", "../lib", head(make_repo("lib", {"lib.txt": "text"})))
-    context = await new_context()
-    store = CheckoutStore(context, None)
-    work = await store.create(context.scope.with_key("checkout:api"), Topic(branch=""))
-
-    await RunFiles(context, work.git, work.topic).write_submodules(commit, tmp_path / "alone")
-    await store.close()
-
-    written = tmp_path / "alone/tree"
-    assert contents(written) == {written / "vendor/lib/lib.txt": b"text"}
+    link(api, "vendor/lib", "../lib", head(make_repo("lib", {"lib.txt": "text"})))
+    configure(test="true")
+    async with run_with(await new_context(), "one") as agent:
+        await agent.ok("work_on", repo="api", ref=head(api))
+        assert await agent.ok("bash", command="cd api && sh -c 'cat vendor/lib/lib.txt'") == "text"
+    assert not any(card.files for card in agent.cards)
 
 
 def test_a_submodules_update_is_blamed_only_if_the_run_had_it(gofer, make_repo):

@@ -139,12 +139,15 @@ def test_a_shallow_clone_is_named_if_it_cut_the_search_short(gofer, make_repo, w
     assert ("git fetch --unshallow" in found["reason"]) == (depth == 2)
 
 
-def test_memory_is_capped(gofer, make_repo, set_env):
-    shas = history(make_repo("api"), {}, {"bug": ""})
+def test_a_commit_that_reaches_the_cap_on_memory_is_not_blamed(gofer, make_repo, set_env):
+    history(make_repo("api"), {}, {"bug": ""})
     set_env(GOFER_TEST_MEGABYTES=20)
-    hungry = "test ! -e bug || dd if=/dev/zero of=/dev/null bs=50M count=1"
+    hungry = "test ! -e bug || dd if=/dev/zero bs=50M count=1 | sleep 60"
 
-    assert gofer("bisect", "--run", hungry, "--json").json["commit"] == shas[1]
+    ran = gofer("bisect", "--run", hungry, "--json")
+
+    assert ran.json["verdict"] == "inconclusive"
+    assert "GOFER_TEST_MEGABYTES" in ran.out
 
 
 @pytest.mark.parametrize(
@@ -222,11 +225,11 @@ def test_the_copies_of_a_killed_search_go_and_those_of_a_live_one_stay(gofer, ma
     folder = load_settings().home / "test-runs"
     with Processes(tmp_path) as processes:
         search = processes.start("bisect", "--run", "touch started; sleep 600")
-        wait_for(lambda: list(folder.glob("*/run/tree/started")) or search.poll() is not None)
+        wait_for(lambda: list(folder.glob("*/tree/started")) or search.poll() is not None)
         in_use = set(folder.iterdir())
 
         gofer("bisect", "--run", "true")
-        assert set(folder.iterdir()) == in_use and list(folder.glob("*/run/tree/started"))
+        assert set(folder.iterdir()) == in_use and list(folder.glob("*/tree/started"))
 
         search.kill()
         search.wait()
