@@ -65,6 +65,28 @@ def check_hosts(hosts: tuple[str, ...]) -> None:
         raise ValueError("must be hosts separated by commas, as in github.com/acme,git.corp:2222")
 
 
+def parse_setup_host(text: str) -> str:
+    """Return an entry of `setup_hosts`, which may be a URL, as `host`, `host:port` or `*.host`."""
+    form = r"(?a)(?:https?://)?((?:\*\.)?[\w-]+(?:\.[\w-]+)*)\.?(?::(\d{1,5}))?(?:/[^\s@]*)?"
+    match = re.fullmatch(form, text.lower())
+    # The message does not quote the entry, since a pasted URL may hold a password.
+    if not match or not 0 < int(match[2] or 1) <= _HIGHEST_PORT:
+        raise ValueError(
+            "must be hosts with no user or password, "
+            "as in files.example.com, nexus.corp:8081 or *.example.com"
+        )
+    return f"{match[1]}:{int(match[2])}" if match[2] else match[1]
+
+
+def check_variables(variables: dict[str, str]) -> None:
+    """Require names and values that a process's environment can hold."""
+    for name, value in variables.items():
+        if not name or "=" in name or "\0" in name:
+            raise ValueError("names a variable that is empty, or has = or a NUL character")
+        if "\0" in value:
+            raise ValueError(f"gives {name} a NUL character, which no variable can hold")
+
+
 def check_forges(forges: tuple[str, ...]) -> None:
     """Require entries of the form `host[:port][/path]=kind`."""
     form = r"(?ai)(?:https?://)?[\w.-]+(?::(\d{1,5}))?(?:/[\w./-]*)? *= *(?:github|gitlab|gitea)"
@@ -107,4 +129,5 @@ def _check_url(url: str) -> None:
 
 Ids = Annotated[tuple[str, ...], _check_ids]
 ServerIds = Annotated[tuple[str, ...], _check_server_ids]
+SetupHosts = tuple[Annotated[str, parse_setup_host], ...]
 Url = Annotated[str, _check_url]

@@ -12,6 +12,7 @@ from subagents.settings.checks import (
     ModelNames,
     RuleTexts,
     ServerIds,
+    SetupHosts,
     ToolNames,
     Url,
     check_context_size,
@@ -19,6 +20,7 @@ from subagents.settings.checks import (
     check_hosts,
     check_no_wildcard,
     check_positive,
+    check_variables,
     check_zone,
 )
 from subagents.settings.servers import McpSettings, check_servers
@@ -39,7 +41,7 @@ class RepoSettings:
     lint: str | None = None
     format: str | None = None
     # The variables and the servers that those commands and the agent's shell get.
-    env: dict[str, str] = field(default_factory=dict)
+    env: Annotated[dict[str, str], check_variables] = field(default_factory=dict)
     services: tuple[Literal["postgres", "redis"], ...] = ()
     # If this is unset, the style is "conventional", with a hint where the log plainly is not.
     commit_style: Literal["conventional", "history"] | None = None
@@ -132,7 +134,7 @@ class Settings:
     # Further folders that the shell may read, such as a toolchain's.
     sandbox_paths: tuple[Path, ...] = ()
     # The hosts that `setup` may reach besides the package registries.
-    setup_hosts: tuple[str, ...] = ()
+    setup_hosts: SetupHosts = ()
 
     # The room for all conversations' checkouts together, and how long a checkout may lie idle.
     checkout_megabytes: Annotated[float, check_positive] = 10_000.0
