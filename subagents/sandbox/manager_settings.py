@@ -142,6 +142,8 @@ def _copy_uv(copied: ManagerSettings) -> None:
         for key, value in table.items():
             # uv joins lists, with the user's entries before the system's.
             values[key] = value + values.get(key, []) if isinstance(value, list) else value
+    # Under Landlock, uv would find the system's file, and fail for not being allowed to read it.
+    copied.variables["UV_NO_SYSTEM_CONFIG"] = "1"
     copied.write(".config/uv/uv.toml", _toml(copied.clean(values)))
 
 
