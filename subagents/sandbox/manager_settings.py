@@ -106,7 +106,7 @@ def copy_manager_settings() -> ManagerSettings:
 
 
 def _copy_pip(copied: ManagerSettings) -> None:
-    files = [
+    files: list[Path | str] = [
         *(f"{folder}/pip/pip.conf" for folder in _system_config_folders()),
         "/etc/pip.conf",
         operator_home() / ".pip/pip.conf",
@@ -118,7 +118,7 @@ def _copy_pip(copied: ManagerSettings) -> None:
     parser = configparser.RawConfigParser(strict=False)
     for file in files:
         parser.read_string(read_text(file))
-    values = {}
+    values: dict[str, str] = {}
     for section in ("global", "install"):
         if parser.has_section(section):
             values |= {key.replace("_", "-"): value for key, value in parser.items(section)}
@@ -131,7 +131,7 @@ def _copy_pip(copied: ManagerSettings) -> None:
 
 
 def _copy_uv(copied: ManagerSettings) -> None:
-    files = [
+    files: list[Path | str] = [
         "/etc/uv/uv.toml",
         *(f"{folder}/uv/uv.toml" for folder in _system_config_folders()),
         operator_folder("UV_CONFIG_FILE", _config_folder() / "uv/uv.toml"),
@@ -151,7 +151,7 @@ def _copy_npm(copied: ManagerSettings) -> None:
     environment = {name.lower(): value for name, value in os.environ.items()}
     # npm's global file lies beside the `bin` folder that has Node.
     folders = [folder for folder in os.get_exec_path() if os.path.isfile(f"{folder}/node")]
-    files = [
+    files: list[Path | str] = [
         "/etc/npmrc",
         *(f"{folder}/../etc/npmrc" for folder in folders[:1]),
         environment.get("npm_config_globalconfig", ""),
@@ -214,12 +214,13 @@ def _copy_go(copied: ManagerSettings) -> None:
 
 def _copy_maven(copied: ManagerSettings) -> None:
     """Copy the mirrors, and the repositories of profiles. Servers and properties stay behind."""
-    files = [operator_home() / ".m2/settings.xml", "/etc/maven/settings.xml"]
+    files: list[Path | str] = [operator_home() / ".m2/settings.xml", "/etc/maven/settings.xml"]
     for folder in os.get_exec_path():
         if os.path.isfile(f"{folder}/mvn"):
             files.append(Path(os.path.realpath(f"{folder}/mvn")).parent / "../conf/settings.xml")
             break
-    documents = [_read_xml(file) for file in dict.fromkeys(map(os.path.realpath, files))]
+    distinct_files = dict.fromkeys(os.path.realpath(file) for file in files)
+    documents = [_read_xml(file) for file in distinct_files]
     sections = []
     for section in ("mirrors", "profiles", "activeProfiles"):
         entries = [
@@ -285,7 +286,7 @@ def _copy_composer(copied: ManagerSettings) -> None:
 
 
 def _copy_conda(copied: ManagerSettings) -> None:
-    files = [
+    files: list[Path | str] = [
         "/etc/conda/.condarc",
         "/etc/conda/condarc",
         # The installation's own file lies beside its `bin` folder.

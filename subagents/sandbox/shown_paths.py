@@ -33,7 +33,7 @@ _CREDENTIALS_IN_HOME = (
     ".ssh",
 )
 # Many programs keep their files in each of these, so none is shown whole.
-_SHARED_FOLDERS_IN_HOME = (".cache", ".config", ".local/share", ".local/state")
+_SHARED_FOLDERS_IN_HOME = (".", ".cache", ".config", ".local/share", ".local/state")
 _SHARED_FOLDERS = ("/etc", "/opt", "/run", "/srv", "/tmp", "/var")
 _CREDENTIAL = re.compile(
     r"://[^/\s]*@|/t/[\w-]+/|_auth|_password|<password>|<passphrase>|<httpHeaders>|PRIVATE KEY"
@@ -83,7 +83,7 @@ class ShownPaths:
         self._paths: set[str] = set()
         workspaces = filter(None, (settings.workspace, settings.named_workspace))
         self._workspaces = {os.path.realpath(workspace) for workspace in workspaces}
-        shared = [*_SHARED_FOLDERS, *(home / name for name in _SHARED_FOLDERS_IN_HOME), home]
+        shared = [*_SHARED_FOLDERS, *(f"{home}/{name}" for name in _SHARED_FOLDERS_IN_HOME)]
         self._shared = {os.path.realpath(folder) for folder in shared}
         # Gofer's home is private even before it exists.
         self._private = {os.path.realpath(settings.home)}

@@ -139,7 +139,7 @@ def variables_for_folders(home: Path, tmp: Path) -> dict[str, str]:
 def _system_paths(settings: Settings) -> ShownPaths:
     """Return what every command is shown, whatever is on PATH."""
     shown = ShownPaths(settings)
-    for path in (*SYSTEM_FOLDERS, *settings.sandbox_paths):
+    for path in (*map(Path, SYSTEM_FOLDERS), *settings.sandbox_paths):
         shown.add_named(path)
     for name in _READABLE_IN_ETC:
         shown.add_named(f"/etc/{name}")

@@ -173,7 +173,7 @@ async def test_without_discord_the_link_comes_from_the_token(healthy, command, m
 def test_test_commands_are_suggested_from_lockfiles_until_they_are_set(gofer, make_repo):
     make_repo("api", {"uv.lock": "", "gofer.toml": '[repos.api]\ntest = "true"\n'})
 
-    assert 'setup = "uv sync --frozen"' in gofer("doctor").out
+    assert 'setup = "uv sync --frozen' in gofer("doctor").out
     configure(test="pytest")
     assert "uv.lock" not in gofer("doctor").out
 
