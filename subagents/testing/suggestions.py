@@ -138,7 +138,9 @@ def _python_requirements(files: _ProjectFiles) -> Suggestion | None:
 
 
 def _pip(source: str, project: PythonProject) -> Suggestion:
-    return _python(source, project, project.pip_setup(), ".venv/bin/", project.installed_by_pip())
+    # Tests often start the project's own programs by name, so those must be on PATH.
+    prefix = ". .venv/bin/activate && "
+    return _python(source, project, project.pip_setup(), prefix, project.installed_by_pip())
 
 
 def _python(

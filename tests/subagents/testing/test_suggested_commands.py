@@ -31,7 +31,7 @@ def package(**manifest):
             {"setup.py": "setup(extras_require={'testing': []})", "requirements/test.txt": "mock"},
             "python3 -m venv .venv && "
             ".venv/bin/pip install -e '.[testing]' -r requirements/test.txt pytest",
-            ".venv/bin/python -m pytest",
+            ". .venv/bin/activate && python -m pytest",
         ),
         ({"package.json": package()}, "npm install --no-package-lock", "npm test"),
         ({"package.json": package(packageManager="pnpm@9.1.0")}, "pnpm install", "pnpm test"),
