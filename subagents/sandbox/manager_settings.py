@@ -204,12 +204,13 @@ def _copy_cargo(copied: ManagerSettings) -> None:
 
 
 def _copy_go(copied: ManagerSettings) -> None:
-    # Go makes its modules read only unless told otherwise, and then they are hard to delete.
-    copied.variables["GOFLAGS"] = "-modcacherw"
     text = read_text(operator_folder("GOENV", _config_folder() / "go/env"))
-    for name, value in re.findall(r"(?m)^(\w+)=(.*)$", text):
-        if _VARIABLES.fullmatch(name):
-            copied.variables[name] = copied.clean(value)
+    values = dict(re.findall(r"(?m)^(\w+)=(.*)$", text))
+    for name in filter(_VARIABLES.fullmatch, values):
+        copied.variables[name] = copied.clean(values[name])
+    flags = os.environ.get("GOFLAGS") or values.get("GOFLAGS", "")
+    # Go makes its modules read only unless told otherwise, and then they are hard to delete.
+    copied.variables["GOFLAGS"] = f"-modcacherw {flags}".strip()
 
 
 def _copy_maven(copied: ManagerSettings) -> None:

@@ -42,7 +42,7 @@ from subagents.sandbox.services import (
     service_named,
     start_script,
 )
-from subagents.sandbox.toolchains import Toolchains, find_toolchains
+from subagents.sandbox.toolchains import Toolchains, find_toolchains, variables_for_folders
 from subagents.settings import Settings
 
 # What is installed remembers where it lies, so the home folder is at one path wherever it can be.
@@ -204,6 +204,8 @@ class Sandbox:
         (private / "tmp/.gitconfig").write_text(self._git_configuration or "")
         temporary = Path("/tmp") if kind.moves_folders else private / "tmp"
         variables = self._variables(command, services, temporary, proxy_port)
+        if not kind.moves_folders:
+            variables = variables_for_folders(command.home.target, temporary) | variables
         refused_hosts: list[str] = []
         async with self._open_channel(proxy_port, refused_hosts) as channel:
             script = self._start_script(command, services, variables, channel)

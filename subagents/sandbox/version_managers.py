@@ -81,13 +81,14 @@ def environment_before_pyenv() -> dict[str, str]:
     return environment
 
 
-def variables_for_checkout(checkout: Path, *, has_version_file: bool) -> dict[str, str]:
+def variables_for_checkout(checkout: Path, copy: Path | None = None) -> dict[str, str]:
     """Return the versions that apply in the operator's checkout, and would not in a copy of it.
 
     These come from a `.python-version` that is untracked or further up, and from `rustup override`.
-    `has_version_file` says that the copy has a `.python-version` of its own. This blocks.
+    A `.python-version` in the folder `copy` wins. This blocks.
     """
     variables = {}
+    has_version_file = copy is not None and os.path.lexists(copy / ".python-version")
     python = "" if has_version_file else _nearest_python_version(checkout)
     if python:
         variables["PYENV_VERSION"] = python

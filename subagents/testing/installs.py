@@ -16,6 +16,7 @@ from subagents.checkouts.private_git import PrivateGit
 from subagents.git.gitmodules import GITMODULES
 from subagents.git.raw_diff import SUBMODULE
 from subagents.sandbox.sandbox import Sandbox
+from subagents.sandbox.version_managers import variables_for_checkout
 from subagents.testing.lockfiles import decides_install
 from subagents.testing.run_files import RunFiles, Underlays, WrittenTree
 from subagents.testing.run_folders import open_run_folder
@@ -119,6 +120,7 @@ async def install_entry(files: RunFiles, steps: StepRunner, tree: str) -> tuple[
         # What was installed without a submodule or LFS content is of no use once they can be had.
         [part.path for part in (await files.plan(tree)).missing],
         steps.sandbox.toolchains.fingerprint,
+        variables_for_checkout(files.git.source.original.path),
         str(files.place) if steps.sandbox.moves_folders else None,
     )
     return installs / key, topic.start if is_shared else tree

@@ -19,6 +19,7 @@ from subagents.git.filtered_history import has_hidden_path
 from subagents.git.secret_files import harmless_at
 from subagents.sandbox.command import Mount, MountKind
 from subagents.sandbox.sandbox import Sandbox
+from subagents.sandbox.version_managers import variables_for_checkout
 from subagents.secrets.redaction import is_secret_file
 from subagents.testing.clone import writing
 from subagents.testing.clone.plan import ClonePlan, MissingPart, plan_clone
@@ -47,6 +48,8 @@ class WrittenTree:
     # Whether the history has a file that a rule hides, which leaves the run without `.git`.
     has_hidden_files: bool
     clone: ClonePlan
+    # The variables for the toolchain versions that the operator has pinned outside of git.
+    versions: dict[str, str]
 
     @property
     def missing(self) -> list[MissingPart]:
@@ -118,7 +121,10 @@ class RunFiles:
             plan, folder / "tree", folder, with_git_folders=not has_hidden_files
         )
         has_hidden_files |= any(submodule.has_hidden_files for submodule in plan.submodules)
-        return WrittenTree(folder, place, mounts, home, secret_files, has_hidden_files, plan)
+        versions = variables_for_checkout(self.git.source.original.path, folder / "tree")
+        return WrittenTree(
+            folder, place, mounts, home, secret_files, has_hidden_files, plan, versions
+        )
 
     async def write_submodules(self, tree: str, folder: Path) -> ClonePlan:
         """Write only the submodules of `tree`, with no `.git`, each at its path in `folder/tree`.

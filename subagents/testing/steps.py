@@ -78,7 +78,7 @@ class StepRunner:
             home=tree.home,
             scratch=tree.folder,
             timeout=self.context.settings.test_timeout,
-            variables=self.commands.env,
+            variables=tree.versions | self.commands.env,
         )
 
     async def _execute(self, command: Command, tree: WrittenTree) -> TestRun:

@@ -18,13 +18,16 @@ from subagents.testing.python_projects import PYTHON_FILES, PythonProject
 _MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
 _MANIFESTS = (*PYTHON_FILES, *_MAKEFILES, "package.json", "Cargo.toml", "CMakeLists.txt")
 _NODE_LOCKFILES = {
-    "pnpm-lock.yaml": ("pnpm", "pnpm install --frozen-lockfile"),
+    # With --frozen-lockfile, pnpm refuses the lockfile of an older pnpm.
+    "pnpm-lock.yaml": ("pnpm", "pnpm install"),
     "yarn.lock": ("yarn", "yarn install --frozen-lockfile"),
     "bun.lock": ("bun", "bun install --frozen-lockfile"),
     "bun.lockb": ("bun", "bun install --frozen-lockfile"),
     "package-lock.json": ("npm", "npm ci"),
     "npm-shrinkwrap.json": ("npm", "npm ci"),
 }
+# This is `mvn clean`, without another start of Java and another plugin to fetch.
+_REMOVE_MAVENS_BUILD = "find . -name target -prune -execdir test -f pom.xml ';' -exec rm -r {} +"
 _CMAKE_TEST_OPTION = re.compile(
     r"(?a)(?i:option)\s*\(\s*((?:\w{1,40}_)?(?:(?:BUILD|ENABLE|WITH)_(?:UNIT_?)?)?TEST(?:S|ING)?)\s"
 )
@@ -240,7 +243,8 @@ def _maven(files: _ProjectFiles) -> Suggestion | None:
         return None
     maven = "sh mvnw -B" if "mvnw" in files.names else "mvn -B"
     # Maven fetches the plugin for a test framework only when it has a test to run with it.
-    setup = f"{maven} -Dmaven.test.failure.ignore=true test && {maven} clean"
+    fetch = f"{maven} -Dmaven.test.failure.ignore=true test"
+    setup = f"{fetch} && {_REMOVE_MAVENS_BUILD}"
     return Suggestion("pom.xml", setup, f"{maven} --offline test")
 
 

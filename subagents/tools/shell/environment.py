@@ -13,6 +13,7 @@ from subagents.checkouts.topic import TopicWork
 from subagents.git.repository import Repository
 from subagents.permissions import Action
 from subagents.sandbox.command import Mount, MountKind
+from subagents.sandbox.version_managers import variables_for_checkout
 from subagents.testing.installs import Install, ensure_install, find_install, install_entry
 from subagents.testing.run_files import RunFiles
 from subagents.testing.steps import SetupFailed, StepRunner
@@ -74,7 +75,8 @@ async def environment_for(
     place = view.root / repository.folder_in(view.root) if sandbox.moves_folders else files
     search_path = commands.env.get("PATH", sandbox.toolchains.variables.get("PATH", os.defpath))
     folders = [str(place / folder) for folder in _PROGRAM_FOLDERS]
-    environment.variables = commands.env | {"PATH": os.pathsep.join([*folders, search_path])}
+    environment.variables = variables_for_checkout(repository.original.path, files) | commands.env
+    environment.variables["PATH"] = os.pathsep.join([*folders, search_path])
     environment.services = commands.services
     # An install is never copied into a person's checkout, which is all that Landlock could do.
     if commands.setup and (own_checkout or sandbox.moves_folders):

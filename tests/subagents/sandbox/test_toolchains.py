@@ -209,8 +209,9 @@ def test_versions_that_are_pinned_outside_of_git_follow_a_checkout(user, workspa
     write(workspace / ".python-version", "# Newest first.\n3.12.4\n3.11\n$(reboot)\n")
     write(user / ".rustup/settings.toml", f'[overrides]\n"{checkout}" = "nightly"')
 
-    assert variables_for_checkout(checkout, has_version_file=False) == {
+    assert variables_for_checkout(checkout) == {
         "PYENV_VERSION": "3.12.4:3.11",
         "RUSTUP_TOOLCHAIN": "nightly",
     }
-    assert "PYENV_VERSION" not in variables_for_checkout(checkout, has_version_file=True)
+    copy = write(user / "copy/.python-version", "3.13").parent
+    assert "PYENV_VERSION" not in variables_for_checkout(checkout, copy)
