@@ -386,12 +386,8 @@ def _yaml(table: dict[str, Any]) -> str:
 
 
 def _toml(table: dict[str, Any]) -> str:
-    return "".join(f"{json.dumps(key)} = {_toml_value(value)}\n" for key, value in table.items())
+    if not table:
+        return ""
+    import tomlkit  # As with yaml, few operators need to pay for this import.
 
-
-def _toml_value(value: Any) -> str:
-    if isinstance(value, dict):
-        return "{" + ", ".join(_toml(value).splitlines()) + "}"
-    if isinstance(value, list):
-        return "[" + ", ".join(map(_toml_value, value)) + "]"
-    return json.dumps(value, ensure_ascii=False)
+    return tomlkit.dumps(table)
