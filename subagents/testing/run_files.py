@@ -20,6 +20,7 @@ from subagents.git.filtered_history import has_hidden_path
 from subagents.git.secret_files import harmless_at
 from subagents.sandbox.command import Mount, MountKind
 from subagents.sandbox.sandbox import Sandbox
+from subagents.sandbox.version_managers import variables_for_checkout
 from subagents.secrets.redaction import is_secret_file
 from subagents.testing.clone import writing
 from subagents.testing.clone.plan import ClonePlan, MissingPart, plan_clone
@@ -48,6 +49,8 @@ class WrittenTree:
     # Whether the history has a file that a rule hides, which leaves the run without `.git`.
     has_hidden_files: bool
     clone: ClonePlan
+    # The variables for the toolchain versions that the operator has pinned outside of git.
+    versions: dict[str, str]
 
     @property
     def missing(self) -> list[MissingPart]:
@@ -119,7 +122,10 @@ class RunFiles:
             plan, folder / "tree", folder, with_git_folders=not has_hidden_files
         )
         has_hidden_files |= any(submodule.has_hidden_files for submodule in plan.submodules)
-        return WrittenTree(folder, place, mounts, home, secret_files, has_hidden_files, plan)
+        versions = variables_for_checkout(self.git.source.original.path, folder / "tree")
+        return WrittenTree(
+            folder, place, mounts, home, secret_files, has_hidden_files, plan, versions
+        )
 
     async def fill_submodules(self, tree: str, checkout: Path) -> None:
         """Write the submodules of `tree`, with no `.git`, into a checkout unless it has them."""
