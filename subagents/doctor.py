@@ -192,6 +192,11 @@ async def check_programs(context: Context) -> list[Check]:
         return []  # `check_sandbox` reports that.
     trials = StartTrials(context.engine)
     checks = []
+    left_out = context.engine.sandbox.toolchains.left_out
+    if left_out and any(commands.test for commands in context.settings.repos.values()):
+        detail = f"Tests do not get the programs in {listed(left_out, 300)}, which is on your PATH."
+        fix = "Have `setup` install what they need from there, or install it outside the workspace."
+        checks.append(Check("programs", "warning", detail, fix))
     for repository in context.scope.repositories:
         commands = settings_of(context.settings, repository)
         try:

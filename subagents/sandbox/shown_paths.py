@@ -11,6 +11,7 @@ from pathlib import Path
 
 from subagents.base.files import read_regular
 from subagents.base.paths import is_under
+from subagents.git.layout import checkout_around
 from subagents.settings import Settings
 
 SYSTEM_FOLDERS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store")
@@ -166,7 +167,12 @@ class ShownPaths:
 
     def _is_in_workspace(self, path: str) -> bool:
         """Return whether a repository could have put something at `path`."""
-        if is_system_path(path):
-            # A workspace at the very top does not make the system's programs a repository's.
-            return any(is_system_path(top) and is_under(path, top) for top in self._workspaces)
-        return any(top == "/" or is_under(path, top) for top in self._workspaces)
+        around = [top for top in self._workspaces if top == "/" or is_under(path, top)]
+        if any(not self._is_too_wide(top) for top in around):
+            return True
+        # A workspace as wide as the home folder holds toolchains too. There only its checkouts
+        # count, and not the hidden ones, such as ~/.pyenv, or a home folder that is kept in git.
+        checkout = checkout_around(Path(path)) if around else None
+        return checkout is not None and not (
+            "/." in str(checkout) or self._is_too_wide(str(checkout))
+        )

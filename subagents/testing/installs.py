@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -24,6 +25,7 @@ from subagents.testing.steps import StepRunner
 
 _RECORD = "install.json"
 _COPY_SECONDS = 900
+_BUILD = re.compile(r"(?:^|/)(?:dist|_?build|lib|out|target|esm?|cjs|types)/$|\.(?:so|node|js)$")
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,8 @@ class Install:
     folder: Path
     # The files and folders that `setup` added to the repository. A folder ends with a slash.
     added: list[str]
+    # The git tree on which `setup` ran.
+    tree: str
     # Where the sandbox cannot move folders, `setup` saw the real path `made_at` of `folder`. These
     # are the text files and links in `folder` that mention it.
     made_at: str
@@ -41,6 +45,14 @@ class Install:
     @classmethod
     def read(cls, folder: Path) -> "Install":
         return cls(folder, **json.loads((folder / _RECORD).read_text()))
+
+    @property
+    def builds(self) -> list[str]:
+        """What `setup` seems to have built from the repository's own code, as `npm ci` can.
+
+        It is right only for `tree`, while dependencies are right for all with the same lockfiles.
+        """
+        return [path for path in self.added if _BUILD.search(path)]
 
     async def lend(self, sandbox: Sandbox, run_folder: Path, *, with_tree: bool) -> Underlays:
         """Give a run the install's home, and `with_tree` its files in the repository too.
@@ -137,8 +149,9 @@ async def _keep(
     for part in ("tree", "home"):
         (written.folder / part).rename(kept / part)
     made_at = str(written.folder)
+    tree = await files.git.tree_of(written.clone.top.id)
     mentions = [] if moves_folders else await _files_that_mention(made_at, kept)
-    record = {"added": added, "made_at": made_at, "mentions": mentions}
+    record = {"added": added, "tree": tree, "made_at": made_at, "mentions": mentions}
     (kept / _RECORD).write_text(json.dumps(record))
     kept.rename(finished)
 

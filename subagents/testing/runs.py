@@ -125,14 +125,16 @@ class TestedTree:
         async with open_run_folder(self.context.settings.home) as folder:
             with writing_to_home():
                 underlays = Underlays()
+                repeats_setup = False
                 if self.commands.setup:
                     install = await ensure_install(self._files, steps, self.tree)
-                    # In a search, what `setup` built in another commit's tree would stand in for
-                    # this one's files, so only the home folder, with its downloads, is reused.
+                    has_stale_build = bool(install.builds) and install.tree != self.tree
+                    repeats_setup = self.is_unedited or has_stale_build
+                    # What `setup` built in another tree would stand in for this one's files, so
+                    # a repeated one gets only the home folder, with its downloads.
                     underlays = await install.lend(
-                        steps.sandbox, folder, with_tree=not self.is_unedited
+                        steps.sandbox, folder, with_tree=not repeats_setup
                     )
-                repeats_setup = bool(self.commands.setup) and self.is_unedited
                 has_registries = repeats_setup and await steps.may_reach_registries(self.topic)
                 async with steps.sandbox.test_slots:
                     written = await self._files.write(

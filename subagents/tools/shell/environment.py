@@ -169,13 +169,14 @@ class _Lending:
         """Give the environment the install's home, and its folders within the repository."""
         sandbox = self.view.context.engine.sandbox
         added = [path for path in self.install.added if self._may_place(path.rstrip("/"))]
-        folders = [path.rstrip("/") for path in added if path.endswith("/")]
+        # A build must last from one command to the next, and a file has no mount point that could
+        # stay empty. So those two are copied, but never into a person's checkout.
+        copied = [path for path in added if path in self.install.builds or not path.endswith("/")]
+        folders = [path.rstrip("/") for path in added if path not in copied]
         self._ignore_in_git(added, environment)
         copies = self.work.git.scratch / "lent-install"
         if isinstance(self.work, OwnCheckout):
-            # A file has no mount point that could stay empty, so it is copied.
-            missing = [path for path in added if not os.path.lexists(self.files / path)]
-            parts = [f"tree/{path}" for path in missing if not path.endswith("/")]
+            parts = [f"tree/{path}" for path in copied if not os.path.lexists(self.files / path)]
             await self.install.copy(parts, tree=self.files, home=copies / "home")
         if await sandbox.has_overlays():
             environment.home = sandbox.home_in(

@@ -215,3 +215,15 @@ def test_versions_that_are_pinned_outside_of_git_follow_a_checkout(user, workspa
     }
     copy = write(user / "copy/.python-version", "3.13").parent
     assert "PYENV_VERSION" not in variables_for_checkout(checkout, copy)
+
+
+def test_a_workspace_that_is_the_home_folder_keeps_its_toolchains(user, set_env):
+    python = program(user / ".pyenv/shims/python")
+    conda = program(user / "miniconda/bin/conda")
+    planted = program(user / "api/bin/python")
+    for checkout in (".pyenv", "api"):
+        (user / checkout / ".git").mkdir()
+    put_on_path(python.parent, conda.parent, planted.parent)
+    set_env(GOFER_WORKSPACE=user)
+
+    assert visible(python, conda, planted) == [python, conda]

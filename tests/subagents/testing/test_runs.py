@@ -76,6 +76,14 @@ async def test_an_install_is_reused_until_a_lockfile_changes_and_carries_no_edit
     assert await installed("three", "uv.lock") != first
 
 
+async def test_what_setup_built_from_the_code_is_built_again_after_an_edit(start):
+    context = await start(setup="mkdir dist; cp app.py dist", test="cat dist/app.py")
+    async with run_with(context, "one") as agent:
+        await agent.ok("bash", command="cd api && echo edited > app.py && cp app.py dist")
+        assert await agent.ok("bash", command="cd api && sh -c 'cat dist/app.py'") == "edited"
+        assert (await agent.ok("run_tests")).endswith("\nedited")
+
+
 async def test_files_that_git_ignores_do_not_decide_the_result(start):
     async with run_with(await start(test="test -e planted"), "one") as agent:
         await agent.ok("bash", command="cd api && echo planted > .gitignore && touch planted")
