@@ -132,9 +132,8 @@ class TestedTree:
                     repeats_setup = self.is_unedited or has_stale_build
                     # What `setup` built in another tree would stand in for this one's files, so
                     # a repeated one gets only the home folder, with its downloads.
-                    underlays = await install.lend(
-                        steps.sandbox, folder, with_tree=not repeats_setup
-                    )
+                    with_tree = not repeats_setup
+                    underlays = await install.lend(steps.sandbox, folder, with_tree=with_tree)
                 has_registries = repeats_setup and await steps.may_reach_registries(self.topic)
                 async with steps.sandbox.test_slots:
                     written = await self._files.write(
