@@ -38,6 +38,11 @@ async def search(team, count_steps):
     await team.slash("bisect", good="HEAD~2")
 
 
+async def run_of_tests(team, count_steps):
+    count_steps()
+    await team.slash("test")
+
+
 async def scheduled_prompt(team, count_steps):
     await schedule(team, text="What is new?")
     count_steps()

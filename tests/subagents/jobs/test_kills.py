@@ -110,6 +110,14 @@ def test_a_search_is_finished_and_reported_once(sandbox, each_kill, make_repo):
         assert (len(aftermath.messages), saying(aftermath, f"{culprit[:7]} broke api")) == (1, 1)
 
 
+def test_a_test_run_is_finished_and_reported_once(sandbox, each_kill, make_repo):
+    make_repo("api", FILES)
+    configure(test="true")
+
+    for aftermath in each_kill(job_stories.run_of_tests, least_steps=4):
+        assert (len(aftermath.messages), saying(aftermath, "Tests passed in api")) == (1, 1)
+
+
 def test_a_scheduled_prompt_runs_at_most_once_and_is_always_reported(each_kill, light_model):
     light_model.handler = lambda request: "A pear fell."
 
