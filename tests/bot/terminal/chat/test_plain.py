@@ -124,7 +124,7 @@ def test_a_line_typed_during_a_run_steers_it_and_a_command_waits(light_model):
         while not held.waiting:
             terminal.drain(0.05)
         terminal.type("/quit\nnot the docs\n")
-        terminal.expect("Heard")
+        terminal.expect("was received")
         held.release()
         terminal.expect("Allow?")
         terminal.type("y\n")

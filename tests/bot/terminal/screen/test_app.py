@@ -126,9 +126,9 @@ async def test_escape_stops_the_whole_tree_and_the_chat_goes_on(model, new_conte
     async with viewing(await new_context(), "go") as viewer:
         await viewer.sees("1/15")
         await viewer.send("and this")
-        await viewer.sees("Heard")
+        await viewer.sees("was received")
         await viewer.press("escape")
-        await viewer.sees("■ Slow Search          stopped", "Stopped before", gone="Heard")
+        await viewer.sees("■ Slow Search          stopped", "Stopped before", gone="was received")
         model.handler = lambda request: "Still here."
         await viewer.send("hello")
         await viewer.sees("Still here.")
