@@ -110,6 +110,9 @@ def remove_tree(folder: Path) -> None:
     if folder.is_symlink():
         return
     # Whatever is still there may be in read-only folders. Make them writable, and try again.
+    with suppress(OSError):
+        if folder.is_dir():
+            folder.chmod(0o700)
     for parent, subfolder_names, _ in os.walk(folder):
         for name in subfolder_names:
             subfolder = Path(parent, name)
@@ -117,6 +120,18 @@ def remove_tree(folder: Path) -> None:
                 if not subfolder.is_symlink():
                     subfolder.chmod(0o700)
     shutil.rmtree(folder, ignore_errors=True)
+
+
+def regain_access(path: Path) -> None:
+    """Give this user back the rights to change `path`, which a command may have taken away.
+
+    The folders above it must be open, and the nearest one writable.
+    """
+    for folder in reversed(path.parents):
+        needed = os.W_OK | os.X_OK if folder == path.parent else os.X_OK
+        with suppress(OSError):  # The folder is missing, or is someone else's.
+            if not (os.access(folder, needed) or folder.is_symlink()):
+                folder.chmod(folder.stat().st_mode | 0o700)
 
 
 def remove_stale(parent: Path, days: float) -> None:

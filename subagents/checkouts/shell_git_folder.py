@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from subagents.base.files import remove_tree
+from subagents.base.files import regain_access, remove_tree
 from subagents.checkouts.private_git import PrivateGit
 from subagents.git.scratch_repository import ALTERNATES_FILE
 
@@ -41,15 +41,18 @@ def renew_git_folder(git: PrivateGit) -> None:
 
 
 def restore_git_settings(git: PrivateGit) -> None:
-    """Undo any change that could send git from the shell's `.git` to another folder.
+    """Undo any change that could send git from the shell's `.git` to another folder or program.
 
     This is for a sandbox that cannot keep a command from making one.
     """
     folder = git.path / ".git"
     parts = [folder, folder / "objects", folder / "objects/info"]
+    regain_access(folder / "config")
+    regain_access(folder / ALTERNATES_FILE)
     if not all(part.is_dir() and not part.is_symlink() for part in parts):
         renew_git_folder(git)
         return
+    _remove_path(folder / "hooks")
     for name in ("config", ALTERNATES_FILE, "commondir", "config.worktree"):
         _remove_path(folder / name)
         if (git.git_dir / name).exists():

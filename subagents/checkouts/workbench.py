@@ -76,6 +76,8 @@ class Workbench:
         self.mount_points: list[Path] = []
         # By the folder that its install would have, what was said of each `setup` that failed.
         self.failed_setups: dict[Path, str] = {}
+        # Shell commands take turns on this where they would otherwise share a copy of an install.
+        self.shell_turn = asyncio.Lock()
         self._context = context
         self._words = turn_request.words
         self._pinned_mirrors: dict[str, Repository] = {}

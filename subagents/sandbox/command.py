@@ -63,8 +63,7 @@ class CommandResult:
     is_truncated: bool
     # The proxy did not let the command connect to these.
     refused_hosts: list[str]
-    # The sandbox allowed the command no kind of socket but TCP over IPv4.
-    has_only_tcp: bool
+    is_under_landlock: bool
 
 
 class SandboxError(GoferError):

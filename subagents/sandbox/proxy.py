@@ -6,6 +6,7 @@ hosts that one command was refused.
 
 import asyncio
 import base64
+import math
 import socket
 import urllib.request
 from collections.abc import Collection
@@ -21,6 +22,7 @@ from subagents.sandbox.causes import describe_refusal
 
 _WEB_PORTS = (80, 443)
 _CONNECT_SECONDS = 30
+_RETRY_SECONDS = 0.1
 _CHUNK_BYTES = 256 * 1024
 # Each connection takes two of Gofer's file descriptors.
 _MOST_CONNECTIONS = 128
@@ -49,7 +51,12 @@ class RegistryProxy:
         try:
             while True:
                 await slots.acquire()
-                client, _address = await loop.sock_accept(listener)
+                try:
+                    client, _address = await loop.sock_accept(listener)
+                except OSError:  # Gofer may be out of file descriptors for a moment.
+                    slots.release()
+                    await asyncio.sleep(_RETRY_SECONDS)
+                    continue
                 task = asyncio.create_task(self._serve_client(client))
                 connections.add(task)
                 task.add_done_callback(connections.discard)
@@ -124,18 +131,24 @@ async def _relay(
         writer.write(b"HTTP/1.1 200 Connection established" + _END_OF_HEADERS)
     else:
         host_writer.write(_onward_request(request, url, upstream_proxy))
-    # After a plain request, an upstream proxy would take further bytes for a new one, to any host.
-    may_send_more = request.method == b"CONNECT" or not upstream_proxy
+    # Unless it has opened a tunnel, an upstream proxy would take what follows a request's body for
+    # a new request, to any host.
+    most_bytes = math.inf
     if upstream_proxy and request.method == b"CONNECT":
         answer = await host_reader.readuntil(_END_OF_HEADERS)
         writer.write(answer)
-        may_send_more = answer.split()[1:2] == [b"200"]
-    uploads = {asyncio.create_task(_copy(reader, host_writer))} if may_send_more else set()
+        if answer.split()[1:2] != [b"200"]:
+            most_bytes = 0
+    elif upstream_proxy:
+        headers = dict(request.headers)
+        is_chunked = b"transfer-encoding" in headers
+        most_bytes = 0 if is_chunked else int(headers.get(b"content-length", 0))
+    upload = asyncio.create_task(_copy(reader, host_writer, most_bytes))
     try:
         await _copy(host_reader, writer)
     finally:
         host_writer.close()
-        await cancel_all(uploads)
+        await cancel_all([upload])
 
 
 def _operators_proxy(url: URL) -> URL | None:
@@ -164,14 +177,20 @@ def _onward_request(request: h11.Request, url: URL, upstream_proxy: URL | None) 
     return h11.Connection(h11.CLIENT).send(onward) or b""
 
 
-async def _copy(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-    """Copy bytes until their sender has finished, and then tell the receiver so."""
+async def _copy(
+    reader: asyncio.StreamReader, writer: asyncio.StreamWriter, most_bytes: float = math.inf
+) -> None:
+    """Copy up to `most_bytes`. If their sender finishes before that, tell the receiver so."""
     with suppress(OSError):
-        while chunk := await reader.read(_CHUNK_BYTES):
+        while most_bytes > 0:
+            chunk = await reader.read(int(min(_CHUNK_BYTES, most_bytes)))
+            if not chunk:
+                if writer.can_write_eof():
+                    writer.write_eof()
+                return
+            most_bytes -= len(chunk)
             writer.write(chunk)
             await writer.drain()
-        if writer.can_write_eof():
-            writer.write_eof()
 
 
 def _reply(status: HTTPStatus, text: str) -> bytes:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from subagents.base.errors import CHECK_HOME, GoferError
-from subagents.base.files import remove_stale, remove_tree
+from subagents.base.files import read_regular, remove_stale, remove_tree
 from subagents.base.locks import locked
 from subagents.base.process import ProcessOutput, run_process
 from subagents.checkouts.private_git import PrivateGit
@@ -24,8 +24,13 @@ from subagents.testing.run_folders import open_run_folder
 from subagents.testing.steps import StepRunner
 
 _RECORD = "install.json"
+_LONGEST_RECORD = 10_000
 _COPY_SECONDS = 900
-_BUILD = re.compile(r"(?:^|/)(?:dist|_?build|lib|out|target|esm?|cjs|types)/$|\.(?:so|node|js)$")
+_NOT_COPIED = f"What the setup installed could not be copied. {CHECK_HOME}"
+_BUILD = re.compile(
+    r"(?:^|/)(?:dist|_?build|lib|out|target|esm?|cjs|types|gen(?:erated)?)/$"
+    r"|\.(?:so|node|js|ts|pb\.go)$|_pb2\.py$"
+)
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,8 @@ class Install:
     added: list[str]
     # The git tree on which `setup` ran.
     tree: str
+    # Whether `setup` installed a copy of the repository's own Python package, as `pip install .` does.
+    has_copy_of_code: bool
     # Where the sandbox cannot move folders, `setup` saw the real path `made_at` of `folder`. These
     # are the text files and links in `folder` that mention it.
     made_at: str
@@ -53,6 +60,10 @@ class Install:
         It is right only for `tree`, while dependencies are right for all with the same lockfiles.
         """
         return [path for path in self.added if _BUILD.search(path)]
+
+    def is_stale_for(self, tree: str) -> bool:
+        """Return whether the install holds the repository's own code as another tree has it."""
+        return tree != self.tree and bool(self.builds or self.has_copy_of_code)
 
     async def lend(self, sandbox: Sandbox, run_folder: Path, *, with_tree: bool) -> Underlays:
         """Give a run the install's home, and `with_tree` its files in the repository too.
@@ -80,6 +91,8 @@ class Install:
         for part in parts:
             target = destination(part)
             await asyncio.to_thread(remove_tree, target)
+            if os.path.lexists(target):  # `cp` would write through any link in what is left.
+                raise GoferError(_NOT_COPIED)
             target.parent.mkdir(parents=True, exist_ok=True)
             await _run_on_files(["cp", "-aT", "--reflink=auto", part, str(target)], self.folder)
         moves = {f"{self.made_at}/{name}": str(place) for name, place in new_places.items()}
@@ -122,8 +135,10 @@ async def install_entry(files: RunFiles, steps: StepRunner, tree: str) -> tuple[
     from the commit where the work started, which no agent has edited.
     """
     topic = files.topic
-    lockfiles = await _lockfiles_in(files.git, tree)
-    is_shared = not topic.is_from_fork and lockfiles == await _lockfiles_in(files.git, topic.start)
+    setup = steps.commands.setup or ""
+    lockfiles = await _lockfiles_in(files.git, tree, setup)
+    lockfiles_at_start = await _lockfiles_in(files.git, topic.start, setup)
+    is_shared = not topic.is_from_fork and lockfiles == lockfiles_at_start
     installs = (files.context.settings.home if is_shared else files.git.scratch) / "installs"
     key = files.cache_key(
         steps.commands.setup,
@@ -151,7 +166,13 @@ async def _keep(
     made_at = str(written.folder)
     tree = await files.git.tree_of(written.clone.top.id)
     mentions = [] if moves_folders else await _files_that_mention(made_at, kept)
-    record = {"added": added, "tree": tree, "made_at": made_at, "mentions": mentions}
+    record = {
+        "added": added,
+        "tree": tree,
+        "has_copy_of_code": await asyncio.to_thread(_has_copy_of_code, kept, written.place),
+        "made_at": made_at,
+        "mentions": mentions,
+    }
     (kept / _RECORD).write_text(json.dumps(record))
     kept.rename(finished)
 
@@ -165,6 +186,16 @@ async def _files_that_mention(path: str, folder: Path) -> list[str]:
     find = ["find", "tree", "home", "-lname", pattern, "-print0"]
     links = await _run_on_files(find, folder, ok=(0, 1))
     return [*texts.names, *links.names]
+
+
+def _has_copy_of_code(folder: Path, place: Path) -> bool:
+    """Return whether a Python package in an install was copied from the repository at `place`."""
+    for record in folder.glob("*/*/lib/python*/site-packages/*.dist-info/direct_url.json"):
+        with suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
+            source = json.loads(read_regular(record, _LONGEST_RECORD) or b"")
+            if source["url"].startswith(place.as_uri()) and not source["dir_info"].get("editable"):
+                return True
+    return False
 
 
 def _replace_paths(file: Path, moves: dict[str, str]) -> None:
@@ -193,18 +224,21 @@ async def _run_on_files(
         process = await run_process(command, cwd=folder, env=environment, timeout=_COPY_SECONDS)
         if process.code in ok:
             return process
-    raise GoferError(f"What the setup installed could not be copied. {CHECK_HOME}")
+    raise GoferError(_NOT_COPIED)
 
 
-async def _lockfiles_in(git: PrivateGit, tree: str) -> list[str]:
+async def _lockfiles_in(git: PrivateGit, tree: str, setup: str) -> list[str]:
     """Return the `ls-tree` entries, with their ids, that decide what is installed.
 
-    Those are the lockfiles and the submodules.
+    Those are the lockfiles, the submodules, and the files that the command `setup` names.
     """
     entries = await git.names("ls-tree", "-rz", tree)
 
+    named_files = {word.removeprefix("./") for word in re.findall(r"[\w./+-]+", setup)}
+
     def is_deciding(entry: str) -> bool:
         path = entry.partition("\t")[2]
-        return entry.startswith(SUBMODULE) or path == GITMODULES or decides_install(path)
+        is_about_submodules = entry.startswith(SUBMODULE) or path == GITMODULES
+        return is_about_submodules or path in named_files or decides_install(path)
 
     return await asyncio.to_thread(lambda: list(filter(is_deciding, entries)))

@@ -10,6 +10,7 @@ _DECIDES_INSTALL = re.compile(
     r"|Cargo\.toml|Gemfile|Pipfile|composer\.json|pom\.xml|environment\.ya?ml"
     r"|[^/]*\.(?:gradle(?:\.kts)?|csproj|gemspec|versions\.toml)|gradle(?:-wrapper)?\.properties"
     r"|\.(?:python|node|ruby)-version|\.tool-versions|\.?mise\.toml|rust-toolchain(?:\.toml)?"
+    r"|patches/[^/]*\.patch|schema\.prisma"
     r"|\.npmrc|\.yarnrc(?:\.yml)?|pnpm-workspace\.yaml|(?:uv|poetry)\.toml|\.cargo/config\.toml)$"
 )
 

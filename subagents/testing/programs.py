@@ -10,6 +10,7 @@ from shlex import quote
 from subagents.base.text import one_line, shorten
 from subagents.engine import Engine
 from subagents.permissions.script import parse_script
+from subagents.sandbox.causes import NOT_FOUND_CODE
 from subagents.sandbox.command import Command, SandboxError
 from subagents.settings.schema import RepoSettings
 from subagents.testing.run_folders import open_run_folder
@@ -17,9 +18,8 @@ from subagents.testing.run_folders import open_run_folder
 _START_SECONDS = 30
 _MOST_OUTPUT_BYTES = 4000
 _LONGEST_COMPLAINT = 300
-# The shell exits with these codes for a program that it cannot execute, or cannot find.
+# The shell exits with this code for a program that it cannot execute.
 _NOT_EXECUTABLE_CODE = 126
-_NOT_FOUND_CODE = 127
 _VERSION_ARGUMENTS = {"go": "version", "java": "-version", "javac": "-version"}
 # These always tell their version if they work. Any other may just not know the option.
 _TELLS_VERSION = re.compile(
@@ -106,7 +106,7 @@ class StartTrials:
             return None  # It did start, and took the option for something else.
         except SandboxError as error:
             return StartFailure(str(error), "Run gofer doctor again.")
-        has_started = code not in (_NOT_EXECUTABLE_CODE, _NOT_FOUND_CODE)
+        has_started = code not in (_NOT_EXECUTABLE_CODE, NOT_FOUND_CODE)
         if code == 0 or (has_started and not _TELLS_VERSION.fullmatch(file_name)):
             return None
         path = await asyncio.to_thread(shutil.which, name)

@@ -16,6 +16,7 @@ from subagents.checkouts.topic import Topic, TopicWork
 from subagents.core.context import BaseContext
 from subagents.core.test_run import TestRun
 from subagents.git.repository import Repository
+from subagents.sandbox.causes import NOT_FOUND_CODE
 from subagents.sandbox.sandbox import Sandbox
 from subagents.settings.schema import RepoSettings, Settings
 from subagents.store.base import now
@@ -24,7 +25,6 @@ from subagents.testing.installs import ensure_install
 from subagents.testing.run_files import RunFiles, Underlays, WrittenTree
 from subagents.testing.run_folders import open_run_folder, writing_to_home
 from subagents.testing.steps import (
-    NOT_FOUND_CODE,
     AskForNetwork,
     OutputListener,
     SetupFailed,
@@ -128,8 +128,7 @@ class TestedTree:
                 repeats_setup = False
                 if self.commands.setup:
                     install = await ensure_install(self._files, steps, self.tree)
-                    has_stale_build = bool(install.builds) and install.tree != self.tree
-                    repeats_setup = self.is_unedited or has_stale_build
+                    repeats_setup = self.is_unedited or install.is_stale_for(self.tree)
                     # What `setup` built in another tree would stand in for this one's files, so
                     # a repeated one gets only the home folder, with its downloads.
                     with_tree = not repeats_setup

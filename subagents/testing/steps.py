@@ -1,6 +1,7 @@
 """Running a repository's commands in the sandbox, each as one step of a test run."""
 
 import asyncio
+import re
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
@@ -11,7 +12,7 @@ from subagents.checkouts.topic import Topic
 from subagents.core.context import BaseContext
 from subagents.core.test_run import TestRun
 from subagents.inputs.logs import failing_lines
-from subagents.sandbox.causes import confinement_in
+from subagents.sandbox.causes import NOT_FOUND_CODE, confinement_in, error_lines
 from subagents.sandbox.command import Command, Network, SandboxError
 from subagents.sandbox.sandbox import Sandbox
 from subagents.secrets.files import redact_file
@@ -20,8 +21,6 @@ from subagents.testing.clone.plan import describe_missing
 from subagents.testing.run_files import WrittenTree
 from subagents.testing.run_folders import HomeIsFull, is_full, mentions_full_disk
 
-# The shell exits with this code when it cannot find a program.
-NOT_FOUND_CODE = 127
 _BYTES_KEPT_AT_EACH_END = 200_000
 _LONGEST_OUTPUT = 12_000
 _FAILURE_TOKENS = 4000
@@ -106,7 +105,7 @@ class StepRunner:
         if cause:
             cause = self.context.redact(cause).rstrip(".")
             return TestRun("not run", f"{detail}. {cause}", text, is_confined=True)
-        if any(part.path in text for part in tree.missing):  # The detail says why it is missing.
+        if _misses_a_part(tree, text):  # The detail names the part, and why it is missing.
             return TestRun("not run", detail, text, is_confined=True)
         return TestRun("failed", detail, text, code=ending.code)
 
@@ -149,6 +148,16 @@ class _Output:
         """Return output as redacted text, in which paths start at the repository's top."""
         text = clean_log(data.decode(errors="replace")).replace(f"{self._tree.place}/", "")
         return self._context.redact(redact_file("", text))
+
+
+def _misses_a_part(tree: WrittenTree, output: str) -> bool:
+    """Return whether an error names a submodule or an LFS file that could not be fetched."""
+    if not tree.missing:
+        return False
+    paths = "|".join(re.escape(part.path) for part in tree.missing)
+    # A bare word, such as `docs`, counts only as the start of a longer path.
+    mention = re.compile(rf"(?<![\w.-])(?=[\w-]*[./])(?:{paths})(?![\w.-])")
+    return any(map(mention.search, error_lines(output)))
 
 
 def _caveats(tree: WrittenTree, exit_code: int) -> str:

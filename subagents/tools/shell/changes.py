@@ -3,10 +3,12 @@
 import asyncio
 import os
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from subagents.base.errors import GoferError, describe_failure
+from subagents.base.files import regain_access
 from subagents.base.text import listed, one_line, readable, shorten
 from subagents.checkouts.own_checkout import OwnCheckout
 from subagents.checkouts.shell_git import follow_shell
@@ -65,9 +67,25 @@ def set_aside_settings_files(forbidden: Iterable[Path]) -> list[str]:
     """
     notes = []
     for file in dict.fromkeys(forbidden):
+        regain_access(file)
         if os.path.lexists(file):
             file.rename(file.with_name(f"{file.name}.refused-{os.urandom(3).hex()}"))
             notes.append(f"[The shell may not create {file.name} there, so it was set aside]")
+    return notes
+
+
+def restore_links(links: Mapping[Path, str]) -> list[str]:
+    """Put back each protected link that a command replaced, and return notes for the agent.
+
+    No mount can protect a link. What took its place is renamed, and not lost.
+    """
+    notes = []
+    for link, target in links.items():
+        if not (os.path.islink(link) and os.readlink(link) == target):
+            set_aside_settings_files([link])
+            with suppress(OSError):  # Its folder is gone too, and undo brings both back.
+                link.symlink_to(target)
+            notes.append(f"[The shell may not change the link {link.name}, so it was put back]")
     return notes
 
 

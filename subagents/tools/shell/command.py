@@ -2,12 +2,15 @@
 
 import asyncio
 import re
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 
 from subagents.admin.asking import admin_agrees
 from subagents.base.concurrency import finish_even_if_cancelled
 from subagents.base.errors import Denied, GoferError
+from subagents.checkouts.own_checkout import OwnCheckout
 from subagents.checkouts.shell_git_folder import restore_git_settings
 from subagents.engine import Context
 from subagents.permissions.chain import RULINGS
@@ -19,12 +22,14 @@ from subagents.tools.shell.changes import (
     BeforeCommand,
     prepare_checkpoint,
     record_changes,
+    restore_links,
     set_aside_settings_files,
 )
 from subagents.tools.shell.environment import (
     environment_for,
     is_named_in,
     repository_of,
+    repository_to_equip,
     update_install,
 )
 from subagents.tools.shell.git_rules import hide_in_histories, read_git_before
@@ -57,8 +62,10 @@ async def bash(context: Context, call: BashCall) -> str:
     decision = await authorize(context, action, f"Run {command}", command, "command")
     read_only = sandboxed and decision.only_reading
     view = await WorkspaceView.of(context, to_write=not read_only)
+    if not sandboxed:
+        return await _run_unconfined(view, command)
     network: Network = "host" if context.settings.sandbox_network else "none"
-    return await _run_and_record(view, command, network if sandboxed else None, read_only=read_only)
+    return await _run_confined(view, command, network, read_only=read_only)
 
 
 async def install_packages(context: Context, call: BashCall) -> str:
@@ -77,14 +84,21 @@ async def install_packages(context: Context, call: BashCall) -> str:
     strictest = max(actions, key=lambda action: RULINGS.index(decide(action).answer))
     await authorize(context, strictest, f"With the package registries, run {command}", command)
     view = await WorkspaceView.of(context, to_write=True)
-    if any(checkout.topic.is_from_fork for checkout in view.workbench.own.values()):
+    has_fork = _has_a_forks_code(view)
+    if has_fork:
         question = "let a fork's code reach the package registries"
         if not await admin_agrees(context, INSTALL_PACKAGES.name, question, command):
             raise Denied("Denied: a fork's code reaches the registries only if an admin agrees.")
-    text = await _run_and_record(view, command, "registries", read_only=False)
+    text = await _run_confined(view, command, "registries", read_only=False)
     repository = repository_of(view, command)
-    notes = await update_install(view, repository) if repository else []
-    return "\n".join([text, *notes])
+    # The command itself may have checked out a fork's commit, to which no admin has agreed.
+    if repository is None or (_has_a_forks_code(view) and not has_fork):
+        return text
+    return "\n".join([text, *await update_install(view, repository)])
+
+
+def _has_a_forks_code(view: WorkspaceView) -> bool:
+    return any(checkout.topic.is_from_fork for checkout in view.workbench.own.values())
 
 
 def _require_leave_to_run_unconfined(context: Context) -> None:
@@ -98,84 +112,102 @@ def _require_leave_to_run_unconfined(context: Context) -> None:
         raise Denied("Denied: with no sandbox, the shell cannot be kept to these repositories.")
 
 
-async def _run_and_record(
-    view: WorkspaceView, command: str, network: Network | None, *, read_only: bool
+async def _run_unconfined(view: WorkspaceView, command: str) -> str:
+    """Run a command that has been allowed outside any sandbox, and record what it changes."""
+    own_checkouts = await _check_out_mirrors(view, command)
+    walk, mounts = await _walk(view, partial(Mounts, view, own_checkouts, sandboxed=False))
+    if not mounts.secret_names.isdisjoint(_words_of(command)):
+        raise Denied("Denied: the command names a file that no tool opens.")
+    run = ShellRun(view, command, own_checkouts)
+    before = await _state_before(view, mounts, own_checkouts)
+    limit_notes = await prepare_checkpoint(view, mounts, sandboxed=False)
+    try:
+        await run.unconfined()
+    finally:
+        recording = record_changes(view, before, walk, run.write_failure())
+        notes = await finish_even_if_cancelled(recording)
+    return await run.answer(notes, limit_notes, mounts.harmless_lines)
+
+
+async def _run_confined(
+    view: WorkspaceView, command: str, network: Network, *, read_only: bool
 ) -> str:
-    """Run a command that has been allowed. With no `network`, it runs outside any sandbox.
+    """Run a command that has been allowed in the sandbox.
 
     What the command changes is checked against the rules and recorded for undo, however it ends.
     """
-    from subagents.permissions.script import parse_script
-
-    context = view.context
-    sandboxed = network is not None
-    own_checkouts = {}
-    for name in _mirrors_to_check_out(view, command):
-        own_checkouts[name] = await view.workbench.check_out(view.mirrors[name])
-    absent_mirrors = view.mirrors.keys() - own_checkouts.keys()
-
-    async with open_run_folder(context.settings.home) as scratch:
+    sandbox = view.context.engine.sandbox
+    own_checkouts = await _check_out_mirrors(view, command)
+    repository = repository_to_equip(view, command, own_checkouts)
+    async with (
+        _turn_if_needed(view, has_shared_files=bool(own_checkouts or repository)),
+        open_run_folder(view.context.settings.home) as scratch,
+    ):
         # The environment comes first, so that its files do not count as the command's changes.
-        repository = repository_of(view, command)
-        is_present = repository and repository.folder_in(view.root) not in absent_mirrors
-        needs_environment = sandboxed and is_present and not parse_script(command).is_for_reading
-        environment = None
-        if sandboxed:
-            environment = await environment_for(
-                view, repository if needs_environment else None, scratch
-            )
-        is_landlock = sandboxed and not context.engine.sandbox.moves_folders
-        walk = partial(
-            Mounts,
-            view,
-            own_checkouts,
-            read_only=read_only,
-            sandboxed=sandboxed,
-            moves_folders=not is_landlock,
+        environment = await environment_for(view, repository, scratch)
+        plan_mounts = partial(
+            Mounts, view, own_checkouts, read_only=read_only, moves_folders=sandbox.moves_folders
         )
-        mounts = await asyncio.to_thread(walk)
-        harmless = await view.harmless_among(mounts.secret_files)
-        if harmless:
-            # Later walks show these files whatever they hold by then, so that undo covers them.
-            walk = partial(walk, harmless=harmless)
-            mounts = await asyncio.to_thread(walk)
-        if not sandboxed and not mounts.secret_names.isdisjoint(_words_of(command)):
-            raise Denied("Denied: the command names a file that no tool opens.")
-
+        walk, mounts = await _walk(view, plan_mounts)
         # These notes explain the sandbox's limits, and are shown only if the command runs into one.
-        limit_notes = await hide_in_histories(view, mounts) if sandboxed else []
-        before = None
-        if read_only:
-            limit_notes.append(_ONLY_READING)
-        else:
-            git_before = await read_git_before(view, mounts)
-            snapshots = {checkout: await checkout.snapshot() for checkout in own_checkouts.values()}
-            before = BeforeCommand(mounts, git_before, snapshots)
-            limit_notes += await prepare_checkpoint(view, mounts, sandboxed=sandboxed)
-
+        limit_notes = await hide_in_histories(view, mounts)
         run = ShellRun(view, command, own_checkouts)
-        notes: list[str] = []
-        try:
-            if environment and network:
-                await run.confined(mounts, environment, network, scratch)
-            else:
-                await run.unconfined()
-        finally:
-            if before:
-                if is_landlock:
-                    for checkout in own_checkouts.values():
-                        restore_git_settings(checkout.git)
-                if sandboxed:
-                    notes += set_aside_settings_files(mounts.forbidden)
-                recording = record_changes(view, before, walk, run.write_failure())
-                notes += await finish_even_if_cancelled(recording)
+        if read_only:
+            await run.confined(mounts, environment, network, scratch)
+            return await run.answer([], [*limit_notes, _ONLY_READING], mounts.harmless_lines)
 
-    notes += run.hints(limit_notes, absent_mirrors)
-    shown = await asyncio.to_thread(run.clean_output, mounts.harmless_lines)
-    text = "\n".join(filter(None, [shown, *notes]))
-    if run.failure:
-        raise GoferError(f"{run.failure}\n{text}".strip())
-    return text or "Done, with no output."
+        before = await _state_before(view, mounts, own_checkouts)
+        limit_notes += await prepare_checkpoint(view, mounts, sandboxed=True)
+        try:
+            await run.confined(mounts, environment, network, scratch)
+        finally:
+            notes = set_aside_settings_files(mounts.forbidden)
+            notes += restore_links(mounts.protected_links)
+            if not sandbox.moves_folders:  # Landlock has left these git folders open.
+                for checkout in own_checkouts.values():
+                    restore_git_settings(checkout.git)
+            recording = record_changes(view, before, walk, run.write_failure())
+            notes += await finish_even_if_cancelled(recording)
+    return await run.answer(notes, limit_notes, mounts.harmless_lines)
+
+
+@asynccontextmanager
+async def _turn_if_needed(view: WorkspaceView, *, has_shared_files: bool) -> AsyncIterator[None]:
+    """Wait for the run's other commands, if this one could change files that Gofer keeps for all.
+
+    Without overlays, commands share one copy of an install. Under Landlock, one could also change a
+    git folder just as Gofer restores it for another.
+    """
+    must_wait = has_shared_files and not await view.context.engine.sandbox.has_overlays()
+    async with view.workbench.shell_turn if must_wait else nullcontext():
+        yield
+
+
+async def _check_out_mirrors(view: WorkspaceView, command: str) -> dict[str, OwnCheckout]:
+    """Return Gofer's own checkout of each mirror that the command needs, by its folder."""
+    names = _mirrors_to_check_out(view, command)
+    return {name: await view.workbench.check_out(view.mirrors[name]) for name in names}
+
+
+async def _walk(
+    view: WorkspaceView, plan_mounts: Callable[..., Mounts]
+) -> tuple[Callable[[], Mounts], Mounts]:
+    """Plan the mounts. Return the function that walks the files again in the same way, and them."""
+    mounts = await asyncio.to_thread(plan_mounts)
+    harmless = await view.harmless_among(mounts.secret_files)
+    if not harmless:
+        return plan_mounts, mounts
+    # Later walks show these files whatever they hold by then, so that undo covers them.
+    walk = partial(plan_mounts, harmless=harmless)
+    return walk, await asyncio.to_thread(walk)
+
+
+async def _state_before(
+    view: WorkspaceView, mounts: Mounts, own_checkouts: Mapping[str, OwnCheckout]
+) -> BeforeCommand:
+    git_before = await read_git_before(view, mounts)
+    snapshots = {checkout: await checkout.snapshot() for checkout in own_checkouts.values()}
+    return BeforeCommand(mounts, git_before, snapshots)
 
 
 def _require_runnable(command: str) -> None:

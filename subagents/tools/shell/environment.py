@@ -2,11 +2,10 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from subagents.base.locks import locked
 from subagents.checkouts.own_checkout import OwnCheckout
 from subagents.checkouts.repo_settings import settings_of
 from subagents.checkouts.topic import TopicWork
@@ -58,6 +57,20 @@ def repository_of(view: WorkspaceView, command: str) -> Repository | None:
     if len(by_folder) == 1:
         return next(iter(by_folder.values()))
     return by_folder.get(".")
+
+
+def repository_to_equip(
+    view: WorkspaceView, command: str, own_checkouts: Collection[str]
+) -> Repository | None:
+    """Return the repository of a command, unless it only reads or its mirror is not checked out."""
+    from subagents.permissions.script import parse_script
+
+    repository = repository_of(view, command)
+    if repository is None or parse_script(command).is_for_reading:
+        return None
+    folder = repository.folder_in(view.root)
+    is_absent = folder in view.mirrors and folder not in own_checkouts
+    return None if is_absent else repository
 
 
 async def environment_for(
@@ -220,14 +233,13 @@ class _Lending:
         """Copy the install's home to `copies` and its folders to `tree`, unless they are there."""
         copies.mkdir(exist_ok=True)
         origin = copies / "origin"
-        async with locked(copies):
-            is_current = origin.exists() and origin.read_text() == str(self.install.folder)
-            if is_current and all((tree / folder).exists() for folder in folders):
-                return
-            origin.unlink(missing_ok=True)
-            parts = ["home", *(f"tree/{folder}" for folder in folders)]
-            await self.install.copy(parts, tree=tree, home=copies / "home")
-            origin.write_text(str(self.install.folder))
+        is_current = origin.exists() and origin.read_text() == str(self.install.folder)
+        if is_current and all((tree / folder).exists() for folder in folders):
+            return
+        origin.unlink(missing_ok=True)
+        parts = ["home", *(f"tree/{folder}" for folder in folders)]
+        await self.install.copy(parts, tree=tree, home=copies / "home")
+        origin.write_text(str(self.install.folder))
 
     def _ignore_in_git(self, paths: list[str], environment: ShellEnvironment) -> None:
         """Keep the install out of commits, both Gofer's and those made in the shell."""

@@ -69,6 +69,8 @@ class Mounts:
         self.harmless_lines: set[str] = set()
         # Files that must not be created. No mount can prevent that, since they do not exist.
         self.forbidden: list[Path] = []
+        # The target of each link that is guarded, or that git or Gofer reads settings through.
+        self.protected_links: dict[Path, str] = {}
         self._view = view
         self._own = own
         self._read_only = read_only
@@ -236,6 +238,8 @@ class Mounts:
             self._add_checkout(Path(entry).parent, os.path.dirname(path) or ".")
         if entry.is_symlink():
             self.stamps[path] = FileStamp.of(entry.stat(follow_symlinks=False))
+            if is_guarded or entry.name == ".git" or Path(entry) == Path.cwd() / ".env":
+                self.protected_links[Path(entry)] = os.readlink(entry)
             if must_mount:
                 self._mount(path, MountKind.LINK, Path(os.readlink(entry)))
             return False

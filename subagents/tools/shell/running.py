@@ -1,11 +1,13 @@
 """Running one shell command, and showing its output to the model."""
 
+import asyncio
 import os
 import re
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
+from subagents.base.errors import GoferError
 from subagents.base.process import run_process
 from subagents.base.text import listed, strip_colours
 from subagents.checkouts.own_checkout import OwnCheckout
@@ -109,12 +111,22 @@ class ShellRun:
         refusal = _REFUSED_WRITE.search(self._output) if self.failure else None
         return f"A command ended with “{refusal[0].decode()}”." if refusal else ""
 
-    def hints(self, limit_notes: list[str], absent_mirrors: set[str]) -> list[str]:
+    async def answer(
+        self, notes: list[str], limit_notes: list[str], harmless_lines: Collection[str]
+    ) -> str:
+        """Return the output and the notes for the agent. Raise them if the command failed."""
+        shown = await asyncio.to_thread(self._clean_output, harmless_lines)
+        text = "\n".join(filter(None, [shown, *notes, *self._hints(limit_notes)]))
+        if self.failure:
+            raise GoferError(f"{self.failure}\n{text}".strip())
+        return text or "Done, with no output."
+
+    def _hints(self, limit_notes: list[str]) -> list[str]:
         """Return the notes that explain to the agent why the command could do less than usual.
 
-        `limit_notes` are included only if the output shows that the command ran into a limit of the
-        sandbox. `absent_mirrors` are the mirrors that were not checked out for the command.
+        `limit_notes` are included only if the output shows that the command ran into a limit.
         """
+        absent_mirrors = self._view.mirrors.keys() - self._own_checkouts.keys()
         notes = list(self._notes)
         if _HIT_A_LIMIT.search(self._output):
             notes += limit_notes
@@ -128,7 +140,7 @@ class ShellRun:
             )
         return notes
 
-    def clean_output(self, harmless_lines: Collection[str]) -> str:
+    def _clean_output(self, harmless_lines: Collection[str]) -> str:
         """Return the output as plain, redacted text, without its middle if it is long.
 
         The `harmless_lines` keep their values, even where the output looks like a `.env`.

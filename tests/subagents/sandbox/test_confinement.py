@@ -98,6 +98,41 @@ async def test_a_connection_that_slips_past_the_quick_refusal_still_gets_no_answ
     assert (await run(python(code))).output == "tried False"
 
 
+async def test_an_accepted_socket_cannot_be_turned_on_the_host(run, registry):
+    code = f"""if True:
+        import ctypes
+        from socket import *
+        own = create_server(("127.0.0.3", {registry.server_port}))
+        client = create_connection(own.getsockname(), source_address=("127.0.0.2", 0))
+        accepted = own.accept()[0]
+        ctypes.CDLL(None).connect(accepted.fileno(), bytes(16), 16)
+        accepted.settimeout(0.3)
+        print("tried", accepted.connect_ex({registry.server_address!r}) == 0)
+    """
+    assert (await run(python(code))).output == "tried False"
+
+
+async def test_sockets_behave_as_servers_and_their_tests_expect(run):
+    code = """if True:
+        import asyncio, errno, socket
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            address = probe.getsockname()
+        print(errno.errorcode[socket.socket().connect_ex(address)])
+
+        async def main():
+            server = await asyncio.start_server(lambda _, writer: writer.write(b"hi"), *address)
+            for _ in range(300):
+                reader, writer = await asyncio.open_connection(*address)
+                greeting = await reader.read(2)
+                writer.close()
+            print(greeting.decode())
+
+        asyncio.run(main())
+    """
+    assert (await run(python(code))).output.split() == ["ECONNREFUSED", "hi"]
+
+
 @pytest.mark.parametrize("family", [socket.AF_INET, socket.AF_UNIX])
 async def test_no_datagram_reaches_the_host(run, tmp_path_factory, family):
     path = str(tmp_path_factory.mktemp("sockets") / "host")

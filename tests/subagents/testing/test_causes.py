@@ -39,7 +39,17 @@ async def test_a_test_that_needs_the_network_is_put_down_to_the_sandbox(sandbox,
     assert "no network" in said
 
 
-@pytest.mark.parametrize("test", ["./locked", "$PWD/locked", "no-such-program", "exit 1"])
+@pytest.mark.parametrize(
+    "test",
+    [
+        "./locked",
+        "$PWD/locked",
+        "no-such-program",
+        "echo 'open file: not found'; false",
+        "echo 'GET /api/admin: permission denied'; false",
+        "echo '    raise OSError(\"Network is unreachable\")'; false",
+    ],
+)
 async def test_the_codes_own_failure_is_not_excused(sandbox, verdict, test):
     assert (await verdict(test=test)).startswith("Tests failed")
 

@@ -84,6 +84,23 @@ async def test_what_setup_built_from_the_code_is_built_again_after_an_edit(start
         assert (await agent.ok("run_tests")).endswith("\nedited")
 
 
+async def test_a_package_that_setup_copied_or_a_script_that_it_runs_is_never_stale(
+    start, on_github
+):
+    packages = "venv/lib/python3/site-packages"
+    script = (
+        f"mkdir -p {packages}/api.dist-info; cp app.py {packages}\n"
+        f"""echo '{{"url": "file://'$PWD'", "dir_info": {{}}}}' > {packages}/api.dist-info/direct_url.json"""
+    )
+    on_github.repo.commit("Install", {"install.sh": script})
+    context = await start(setup="sh ./install.sh", test=f"cat {packages}/app.py")
+    async with run_with(context, "one") as agent:
+        await agent.ok("bash", command="cd api && echo edited > app.py")
+        assert (await agent.ok("run_tests")).endswith("\nedited")
+        await agent.ok("bash", command="cd api && echo false > install.sh")
+        assert "the setup failed" in (await agent.call("run_tests")).text
+
+
 async def test_files_that_git_ignores_do_not_decide_the_result(start):
     async with run_with(await start(test="test -e planted"), "one") as agent:
         await agent.ok("bash", command="cd api && echo planted > .gitignore && touch planted")

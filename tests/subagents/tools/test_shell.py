@@ -225,3 +225,16 @@ async def test_under_landlock_a_persons_git_settings_and_other_repositories_stay
     assert "The sandbox here is Landlock" in said
     assert (api.path / ".git/config").read_text() == config
     assert not (api.path / ".git/hooks/a").exists()
+
+
+async def test_settings_cannot_be_planted_behind_a_closed_folder_or_a_link(
+    sandbox, make_repo, workspace, tmp_path, new_context
+):
+    api = make_repo("api")
+    (tmp_path / "settings").touch()
+    (workspace / ".env").symlink_to(tmp_path / "settings")
+    async with run_with(await new_context()) as agent:
+        planting = "echo .. > api/.git/commondir; chmod 500 api/.git; rm .env; echo A=1 > .env"
+        await agent.ok("bash", command=planting)
+    assert not (api.path / ".git/commondir").exists()
+    assert (workspace / ".env").readlink() == tmp_path / "settings"

@@ -22,7 +22,13 @@ from py_landlock import AccessFs, Landlock, Scope, get_abi_version
 from subagents.sandbox.landlock.rules import Grant
 from subagents.sandbox.landlock.supervisor.answers import answer_chmod, answer_signal
 from subagents.sandbox.landlock.supervisor.loopback import PrivateLoopback
-from subagents.sandbox.landlock.supervisor.syscalls import CHMOD_CALLS, Call, libc, load_filter
+from subagents.sandbox.landlock.supervisor.syscalls import (
+    BIND_CALLS,
+    CHMOD_CALLS,
+    Call,
+    libc,
+    load_filter,
+)
 
 # Before this version, Landlock lets a command empty any file. It came with Linux 6.2.
 _OLDEST_VERSION = 3
@@ -137,6 +143,8 @@ def _answer_calls(
                     loopback.answer_socket(call, has_host_network=plan["has_host_network"])
                 elif call.name == "connect":
                     loopback.answer_connect(call)
+                elif call.name in BIND_CALLS:
+                    loopback.answer_bind(call)
                 elif call.name in CHMOD_CALLS:
                     answer_chmod(call, writable)
                 else:

@@ -4,6 +4,10 @@ The supervisor opens each of the command's sockets for it. It ties the socket to
 device, and gives it a TCP signature key that only this command's sockets have. The kernel then
 drops every packet to or from any other socket. Undoing the tie takes a privilege, and the seccomp
 filter refuses to change the key.
+
+The supervisor also makes each connection. A socket that a server has accepted has the key only for
+its one peer, so it must never be connected again. Letting the kernel carry out a `connect` that
+looked harmless would not do, since another thread can change its arguments after the look.
 """
 
 import errno
@@ -11,6 +15,8 @@ import ipaddress
 import os
 import socket
 import struct
+import threading
+from contextlib import suppress
 
 from subagents.sandbox.landlock.supervisor.syscalls import (
     SET_SIGNATURE_KEY,
@@ -26,6 +32,7 @@ _KEY_BYTES = 16
 # This is the start of a `sockaddr_in` after its family: a port and an address.
 _PORT_AND_ADDRESS = struct.Struct("!2xH4s")
 _LISTENING = "0A"
+_MOST_HELD_SOCKETS = 256
 
 
 class PrivateLoopback:
@@ -34,6 +41,9 @@ class PrivateLoopback:
     def __init__(self) -> None:
         self._key = os.urandom(_KEY_BYTES)
         self._inodes: set[int] = set()
+        # These sockets have no connection yet. By inode, the supervisor holds the newest of them.
+        self._unconnected: set[int] = set()
+        self._held: dict[int, socket.socket] = {}
 
     def open_socket(self) -> socket.socket:
         """Return a new TCP socket that can talk only to the others from here."""
@@ -60,32 +70,64 @@ class PrivateLoopback:
         if lists_interfaces or (is_internet and has_host_network):
             call.allow()
         elif family == socket.AF_INET and is_tcp:
-            with self.open_socket() as connection:
-                connection.setblocking(not kind & socket.SOCK_NONBLOCK)
-                flags = os.O_CLOEXEC if kind & socket.SOCK_CLOEXEC else 0
-                call.return_descriptor(connection.fileno(), flags)
+            connection = self.open_socket()
+            os.set_blocking(connection.fileno(), not kind & socket.SOCK_NONBLOCK)
+            self._hold(connection)
+            flags = os.O_CLOEXEC if kind & socket.SOCK_CLOEXEC else 0
+            call.return_descriptor(connection.fileno(), flags)
         elif family == socket.AF_INET6:
             call.fail(errno.EAFNOSUPPORT)  # Programs take this for a machine with only IPv4.
         else:
             call.fail(errno.EACCES)
 
-    def answer_connect(self, call: Call) -> None:
-        """Refuse a connection at once if it would get no answer, and would wait for minutes.
+    def answer_bind(self, call: Call) -> None:
+        """Let go of a socket that gets a port, which must be free again once the command closes it."""
+        self._release(_inode_of(call))
+        call.allow()
 
-        This is no guard, since the address can change once it has been read. The key is the guard.
-        """
+    def answer_connect(self, call: Call) -> None:
+        """Connect a socket to one of the command's servers, or say at once why that cannot be."""
+        inode = _inode_of(call)
         address = call.read_memory(1, _PORT_AND_ADDRESS.size)
-        if not address.startswith(struct.pack("H", socket.AF_INET)):
-            call.allow()
-            return
         port, packed_host = _PORT_AND_ADDRESS.unpack(address)
         host = ipaddress.IPv4Address(packed_host)
-        if not (host.is_loopback or host.is_unspecified):
+        if inode not in self._unconnected:
+            call.fail(errno.EISCONN)
+        elif not address.startswith(struct.pack("H", socket.AF_INET)):
+            call.fail(errno.EAFNOSUPPORT)
+        elif not (host.is_loopback or host.is_unspecified):
             call.fail(errno.ENETUNREACH)
-        elif self._listens_on(port):
-            call.allow()
+        elif not self._listens_on(port):
+            call.fail(errno.ECONNREFUSED)  # The kernel would try for minutes, and get no answer.
         else:
-            call.fail(errno.ECONNREFUSED)
+            self._unconnected.remove(inode)
+            connection = self._held.pop(inode, None) or self._replace_socket(call)
+            # The server may be too busy to take the connection, and may need the supervisor first.
+            arguments = (call, connection, str(host), port)
+            threading.Thread(target=_connect, args=arguments, daemon=True).start()
+
+    def _hold(self, connection: socket.socket) -> None:
+        """Keep a new socket until it connects. The oldest is let go, as it may have been closed."""
+        inode = os.fstat(connection.fileno()).st_ino
+        self._unconnected.add(inode)
+        self._held[inode] = connection
+        if len(self._held) > _MOST_HELD_SOCKETS:
+            self._release(next(iter(self._held)))
+
+    def _release(self, inode: int) -> None:
+        if inode in self._held:
+            self._held.pop(inode).close()
+
+    def _replace_socket(self, call: Call) -> socket.socket:
+        """Put a new socket in the place of the caller's, which the supervisor no longer holds."""
+        descriptor = call.integer(0)
+        with open(f"/proc/{call.thread_id}/fdinfo/{descriptor}") as details:
+            line = next(line for line in details if line.startswith("flags:"))
+        flags = int(line.split()[1], 8)
+        connection = self.open_socket()
+        os.set_blocking(connection.fileno(), not flags & os.O_NONBLOCK)
+        call.replace_descriptor(descriptor, connection.fileno(), flags & os.O_CLOEXEC)
+        return connection
 
     def _listens_on(self, port: int) -> bool:
         """Return whether one of the command's sockets listens on `port`."""
@@ -98,3 +140,19 @@ class PrivateLoopback:
                 if local_address.endswith(f":{port:04X}") and int(inode) in self._inodes:
                     return True
         return False
+
+
+def _inode_of(call: Call) -> int:
+    """Return the inode of the socket that is a call's first argument."""
+    return os.stat(f"/proc/{call.thread_id}/fd/{call.integer(0)}").st_ino
+
+
+def _connect(call: Call, connection: socket.socket, host: str, port: int) -> None:
+    """Connect a command's socket, let go of it, and answer the call with how that went."""
+    with connection:
+        error_number = connection.connect_ex((host, port))
+    with suppress(OSError):  # The caller has been killed meanwhile.
+        if error_number:
+            call.fail(error_number)
+        else:
+            call.succeed()

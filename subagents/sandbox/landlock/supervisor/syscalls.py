@@ -14,6 +14,7 @@ from pyseccomp import MASKED_EQ, NE, Arg
 
 libc = ctypes.CDLL(None, use_errno=True)
 
+BIND_CALLS = ("bind", "listen")
 CHMOD_CALLS = ("chmod", "fchmod", "fchmodat")
 SIGNAL_CALLS = ("kill", "tkill", "tgkill", "rt_sigqueueinfo", "rt_tgsigqueueinfo")
 # A program that is told that these do not exist falls back on a call that can be judged.
@@ -44,6 +45,7 @@ _NOTIF_RECV = 0xC0502100
 _NOTIF_SEND = 0xC0182101
 _NOTIF_ADDFD = 0x40182103
 _CONTINUE = 1
+_ADDFD_IN_PLACE = 1
 _ADDFD_AND_SEND = 2
 _NOTIFICATION = struct.Struct("QIIiIQ6Q")
 _RESPONSE = struct.Struct("QqiI")
@@ -61,7 +63,8 @@ def load_filter(*, judges_signals: bool, has_host_network: bool) -> int:
     for name in ("socket", *CHMOD_CALLS, *(SIGNAL_CALLS if judges_signals else ())):
         rules.add_rule(pyseccomp.NOTIFY, name)
     if not has_host_network:
-        rules.add_rule(pyseccomp.NOTIFY, "connect")
+        for name in ("connect", *BIND_CALLS):
+            rules.add_rule(pyseccomp.NOTIFY, name)
         is_for_tcp = Arg(1, MASKED_EQ, _LOW_32_BITS, socket.IPPROTO_TCP)
         for option in (SET_SIGNATURE_KEY, _SET_SIGNATURE_KEY_THE_OLD_WAY):
             rules.add_rule(
@@ -98,7 +101,7 @@ def load_filter(*, judges_signals: bool, has_host_network: bool) -> int:
 
 @dataclass(frozen=True)
 class Call:
-    """A system call of a confined thread, which waits for one of the four answers."""
+    """A system call of a confined thread, which waits for an answer."""
 
     listener: int
     id: int
@@ -139,6 +142,11 @@ class Call:
     def return_descriptor(self, descriptor: int, flags: int) -> None:
         """End the call with a copy of one of the supervisor's file descriptors as its result."""
         addition = _ADDED_DESCRIPTOR.pack(self.id, _ADDFD_AND_SEND, descriptor, 0, flags)
+        fcntl.ioctl(self.listener, _NOTIF_ADDFD, addition)
+
+    def replace_descriptor(self, theirs: int, ours: int, flags: int) -> None:
+        """Make the caller's descriptor `theirs` a copy of `ours`. The call still waits."""
+        addition = _ADDED_DESCRIPTOR.pack(self.id, _ADDFD_IN_PLACE, ours, theirs, flags)
         fcntl.ioctl(self.listener, _NOTIF_ADDFD, addition)
 
     def _respond(self, error: int, flags: int) -> None:
