@@ -42,7 +42,7 @@ class Install:
     added: list[str]
     # The git tree on which `setup` ran.
     tree: str
-    # Whether `setup` installed a copy of the repository's own Python package, as `pip install .` does.
+    # Whether it has a copy of the repository's own Python package, as after `pip install .`.
     has_copy_of_code: bool
     # Where the sandbox cannot move folders, `setup` saw the real path `made_at` of `folder`. These
     # are the text files and links in `folder` that mention it.

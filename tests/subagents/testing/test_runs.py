@@ -88,9 +88,10 @@ async def test_a_package_that_setup_copied_or_a_script_that_it_runs_is_never_sta
     start, on_github
 ):
     packages = "venv/lib/python3/site-packages"
+    record = f"{packages}/api.dist-info/direct_url.json"
     script = (
         f"mkdir -p {packages}/api.dist-info; cp app.py {packages}\n"
-        f"""echo '{{"url": "file://'$PWD'", "dir_info": {{}}}}' > {packages}/api.dist-info/direct_url.json"""
+        f"""echo '{{"url": "file://'$PWD'", "dir_info": {{}}}}' > {record}"""
     )
     on_github.repo.commit("Install", {"install.sh": script})
     context = await start(setup="sh ./install.sh", test=f"cat {packages}/app.py")

@@ -81,7 +81,7 @@ class PrivateLoopback:
             call.fail(errno.EACCES)
 
     def answer_bind(self, call: Call) -> None:
-        """Let go of a socket that gets a port, which must be free again once the command closes it."""
+        """Let go of a socket that gets a port, so that the command's closing it frees the port."""
         self._release(_inode_of(call))
         call.allow()
 
