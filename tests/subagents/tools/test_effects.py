@@ -7,6 +7,7 @@ from subagents.settings import load_settings
 from subagents.settings.tool_names import tool_names
 from subagents.tools.execution import execute
 from subagents.tools.tool import Tool
+from tests.support.projects import configure
 
 
 @dataclass
@@ -42,6 +43,7 @@ async def test_the_effect_decides_where_a_tool_runs_unasked(
 
 def test_only_editing_the_shell_and_posting_do_more_than_read(set_env):
     set_env(GOFER_FORGES="git.example.com=gitea")
+    configure(setup="true")
     declared = effects(load_settings())
 
     assert sorted(declared) == sorted(tool_names())
@@ -50,5 +52,6 @@ def test_only_editing_the_shell_and_posting_do_more_than_read(set_env):
         ("write_file", "edit_file", "bash", "work_on", "merge_branch", "run_tests"), "writes"
     ) | dict.fromkeys(("bisect", "revert_commit"), "writes")
     assert others == writes | dict.fromkeys(
-        ("post_review", "create_issue", "comment", "open_pull_request"), "outside"
+        ("post_review", "create_issue", "comment", "open_pull_request", "install_packages"),
+        "outside",
     )

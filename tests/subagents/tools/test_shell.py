@@ -148,7 +148,9 @@ async def test_a_toolchain_is_lent_read_only_without_gofers_home(
     (tmp_path / "compiler").write_text("lent")
     set_env(GOFER_SANDBOX_PATHS=tmp_path)
     async with run_with(await new_context()) as agent:
-        assert await agent.ok("bash", command="cat ../compiler; ls ../home; touch mine") == "lent"
+        assert (
+            await agent.ok("bash", command="cat ../compiler; ls ../home 2>&-; touch mine") == "lent"
+        )
         assert (await agent.call("bash", command="rm ../compiler")).status == "error"
 
 

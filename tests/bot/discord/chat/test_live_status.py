@@ -1,5 +1,4 @@
 import logging
-import os
 
 import discord
 import pytest
@@ -179,16 +178,10 @@ async def test_a_failure_is_shown_as_one(model, team):
     assert not buttons(answer)
 
 
-async def test_start_up_says_when_there_is_no_sandbox(set_env, tmp_path, caplog):
-    (tmp_path / "bin").mkdir()
-    broken = tmp_path / "bin" / "bwrap"
-    broken.write_text("#!/bin/sh\necho no namespaces >&2; exit 1\n")
-    broken.chmod(0o755)
-    set_env(PATH=f"{broken.parent}:{os.environ['PATH']}")
-
+async def test_start_up_says_when_there_is_no_sandbox(no_sandbox, caplog):
     with caplog.at_level(logging.WARNING):
         async with running_team():
-            assert "Shell commands are not confined" in caplog.text
+            assert "the bot's agents have no shell" in caplog.text
 
 
 async def test_the_status_counts_a_parallel_run_and_shows_each_context(model, team):
