@@ -183,7 +183,11 @@ async def check_tests(context: Context) -> list[Check]:
             fix = f"Run gofer init to try these, or add to gofer.toml:\n{table}"
             checks.append(Check("tests", status, detail, fix))
     # The warnings come first, so that they are the last to be cut off.
-    return sorted(checks, key=lambda check: check.status == "ok")[:_MOST_SUGGESTIONS]
+    checks.sort(key=lambda check: check.status == "ok")
+    if len(checks) > _MOST_SUGGESTIONS:
+        detail = f"{len(checks) - _MOST_SUGGESTIONS} more have no test command."
+        checks[_MOST_SUGGESTIONS:] = [Check("tests", "ok", detail, "gofer init offers them all.")]
+    return checks
 
 
 async def check_programs(context: Context) -> list[Check]:

@@ -12,7 +12,11 @@ from subagents.sandbox.command import SandboxError
 # These distributions keep Postgres's programs off the PATH: Debian, and those that use its RPMs.
 _POSTGRES_FOLDERS = ("usr/lib/postgresql/*/bin/initdb", "usr/pgsql-*/bin/initdb")
 # The server needs no socket file and nothing in /dev/shm, and its data need not survive a crash.
-_POSTGRES_OPTIONS = "-h 127.0.0.1 -k '' -F -c dynamic_shared_memory_type=mmap"
+# Tests cannot restart it, so what only a restart would switch on is on from the start.
+_POSTGRES_OPTIONS = (
+    "-h 127.0.0.1 -k '' -F -c dynamic_shared_memory_type=mmap"
+    " -c wal_level=logical -c max_prepared_transactions=10"
+)
 SERVICE_FAILURE = "Gofer could not start the service"
 USUAL_PORTS = {"postgres": 5432, "redis": 6379}
 
@@ -32,6 +36,15 @@ def service_named(name: str, port: int) -> Service:
     """Return a server that will listen on `port`. Raise SandboxError if it is not installed."""
     makers: dict[str, Callable[[int], Service]] = {"postgres": _postgres, "redis": _redis}
     return makers[name](port)
+
+
+def is_installed(name: str) -> bool:
+    """Return whether this machine has the programs of the service `name`."""
+    try:
+        service_named(name, USUAL_PORTS[name])
+    except SandboxError:
+        return False
+    return True
 
 
 def start_script(service: Service) -> str:

@@ -38,7 +38,7 @@ _SHARED_FOLDERS_IN_HOME = (".", ".cache", ".config", ".local/share", ".local/sta
 _SHARED_FOLDERS = ("/etc", "/opt", "/run", "/srv", "/tmp", "/var")
 _CREDENTIAL = re.compile(
     r"://[^/\s]*@|/t/[\w-]+/|_auth|_password|<password>|<passphrase>|<httpHeaders>|PRIVATE KEY"
-    r"|(?:password|token|secret)\w*[\"']?\s*[=:]",
+    r"|extraheader|(?:password|token|secret)\w*[\"']?\s*[=:]",
     re.IGNORECASE,
 )
 _COMMENT = re.compile(r"<!--.*?-->|^[ \t]*[#;][^\n]*", re.DOTALL | re.MULTILINE)

@@ -29,11 +29,12 @@ _READABLE_IN_ETC = """
     hosts host.conf resolv.conf nsswitch.conf gai.conf networks protocols services rpc
     ssl/certs ssl/cert.pem ssl/openssl.cnf ca-certificates crypto-policies
     pki/tls/certs pki/tls/cert.pem pki/tls/openssl.cnf pki/ca-trust pki/java
-    mime.types magic fonts terminfo maven
+    mime.types magic fonts terminfo maven gitconfig gitattributes
 """.split()  # noqa: SIM905
 _PATTERNS_IN_ETC = ("/etc/java*", "/etc/python3*", "/etc/php/*/cli", "/etc/php/*/mods-available")
 # These lie in folders that are shown, and are withheld if they hold a credential.
 _SYSTEM_SETTINGS_FILES = (
+    "/etc/gitconfig",
     "/etc/maven/settings.xml",
     "/usr/etc/npmrc",
     "/usr/local/etc/npmrc",

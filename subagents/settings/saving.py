@@ -19,6 +19,9 @@ from subagents.settings.loading import field_name_of
 from subagents.settings.schema import Settings
 from subagents.settings.sources import is_tracked
 
+# Each is a command, or the names of services.
+Commands = Mapping[str, str | tuple[str, ...]]
+
 
 def save_variables(home: Path, values: Mapping[str, str]) -> Path:
     """Set `values` in the `.env` in `home`, keeping every other line, and return its path."""
@@ -47,7 +50,7 @@ def require_savable_toml(settings: Settings) -> Path:
     return file
 
 
-def save_repo_commands(settings: Settings, table: str, commands: Mapping[str, str]) -> Path:
+def save_repo_commands(settings: Settings, table: str, commands: Commands) -> Path:
     """Set `commands` in `[repos.TABLE]`, keeping comments and layout, and return the file."""
     file = require_savable_toml(settings)
     try:
@@ -70,25 +73,26 @@ def save_repo_commands(settings: Settings, table: str, commands: Mapping[str, st
     return file
 
 
-def _with_commands(text: str, table: str, commands: Mapping[str, str]) -> str:
+def _with_commands(text: str, table: str, commands: Commands) -> str:
     """Return the text of a `gofer.toml` with `commands` in `[repos.TABLE]`.
 
     Raises ValueError rather than change anything else that the file says.
     """
+    values = {key: each if isinstance(each, str) else list(each) for key, each in commands.items()}
     line_end = "\r\n" if "\r\n" in text else "\n"
     text = text.replace("\r\n", "\n")
     document = tomlkit.parse(text)
     repos_key = next((key for key in document if field_name_of(key) == "repos"), "repos")
     repos = document.get(repos_key, {})
     if table in repos or isinstance(repos, InlineTable):
-        repos.setdefault(table, tomlkit.inline_table()).update(commands)
+        repos.setdefault(table, tomlkit.inline_table()).update(values)
         new_text = tomlkit.dumps(document)
     else:
         # Next to dotted keys, tomlkit would put a new table above keys that it would then swallow.
-        new_table = tomlkit.dumps({repos_key: {table: commands}})
+        new_table = tomlkit.dumps({repos_key: {table: values}})
         new_text = f"{text.rstrip()}\n\n{new_table}".lstrip()
     expected = tomllib.loads(text)
-    expected.setdefault(repos_key, {}).setdefault(table, {}).update(commands)
+    expected.setdefault(repos_key, {}).setdefault(table, {}).update(values)
     if tomllib.loads(new_text) != expected:
         raise ValueError("The edit changes more than the commands.")
     return new_text.replace("\n", line_end)

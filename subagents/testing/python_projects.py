@@ -4,7 +4,7 @@ import configparser
 import re
 import shlex
 import tomllib
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 _TEST_REQUIREMENTS = (
@@ -33,6 +33,7 @@ PYTHON_FILES = (
     "tox.ini",
     "manage.py",
     "Pipfile",
+    ".gitmodules",
     "ruff.toml",
     ".ruff.toml",
     ".pre-commit-config.yaml",
@@ -41,16 +42,19 @@ PYTHON_FILES = (
     *_DEVELOPMENT_REQUIREMENTS,
 )
 _TEST_NAMES = ("test", "tests", "testing")
-# Only text of these two forms goes from a project's files into a command.
+# Only text of these three forms goes from a project's files into a command.
 _NAME = re.compile(r"[A-Za-z0-9][\w.-]{0,60}", re.ASCII)
 _REQUIREMENT = re.compile(rf"{_NAME.pattern}(?:\[[\w,-]+\])?(?:,?[<>=!~]=?[\w.*]+)*", re.ASCII)
+_SUBMODULE_PATH = re.compile(r"(?am)^\s*path\s*=\s*(\w[\w./-]{0,100})\s*$")
+_MOST_SUBMODULES = 10
 _MOST_TOX_REQUIREMENTS = 20
 
 
 class PythonProject:
     """The manifests of a Python project, and the commands that follow from them."""
 
-    def __init__(self, read: Callable[[str], str]) -> None:
+    def __init__(self, top_names: Collection[str], read: Callable[[str], str]) -> None:
+        self._top_names = top_names
         self._read = read
         try:
             self._pyproject = tomllib.loads(read("pyproject.toml"))
@@ -138,7 +142,14 @@ class PythonProject:
         if self._uses_djangos_runner():
             return "python manage.py test"
         # As a module, pytest also finds code in the top folder that is not installed.
-        return "python -m pytest"
+        words = ["python", "-m", "pytest"]
+        # pytest finds a file with one of these names only if it is told to.
+        if not any(name in _TEST_NAMES or name.startswith("test_") for name in self._top_names):
+            words += [name for name in ("tests.py", "test.py") if name in self._top_names]
+        # A submodule's own tests need what its own project installs.
+        submodules = _SUBMODULE_PATH.findall(self._read(".gitmodules"))
+        words += [f"--ignore={path}" for path in submodules[:_MOST_SUBMODULES]]
+        return shlex.join(words)
 
     def lint(self, installed: str) -> str | None:
         """Return the linter's command, if the project has set one up and `installed` names it."""

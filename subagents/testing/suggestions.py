@@ -8,15 +8,19 @@ one install serves many revisions.
 import json
 import re
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from subagents.git.queries import list_tree
 from subagents.git.repository import Repository
+from subagents.sandbox.services import USUAL_PORTS, is_installed
 from subagents.testing.python_projects import PYTHON_FILES, PythonProject
 
 _MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
 _MANIFESTS = (*PYTHON_FILES, *_MAKEFILES, "package.json", "Cargo.toml", "CMakeLists.txt")
+_CI_FILES = (".github/workflows", ".gitea/workflows", ".gitlab-ci.yml", ".travis.yml", ".circleci")
+# This matches `image: postgres:16`, an entry `- postgresql` and a key `postgresql:`.
+_STARTS_SERVICE = "^ *(- |image: |- image: )?([a-z]+/)?{}(ql|-server)?(:.*)?$"
 _NODE_LOCKFILES = {
     # With --frozen-lockfile, pnpm refuses the lockfile of an older pnpm.
     "pnpm-lock.yaml": ("pnpm", "pnpm install"),
@@ -43,12 +47,12 @@ class Suggestion:
     test: str
     lint: str | None = None
     format: str | None = None
+    services: tuple[str, ...] = ()
 
     @property
-    def commands(self) -> dict[str, str]:
-        """Return the commands that there are, by their keys in `[repos.NAME]`."""
-        every = {"setup": self.setup, "test": self.test, "lint": self.lint, "format": self.format}
-        return {key: command for key, command in every.items() if command}
+    def commands(self) -> dict[str, str | tuple[str, ...]]:
+        """Return the commands and services that there are, by their keys in `[repos.NAME]`."""
+        return {key: value for key, value in asdict(self).items() if value and key != "source"}
 
     @property
     def toml(self) -> str:
@@ -104,12 +108,27 @@ async def suggest_for(repository: Repository) -> Suggestion | None:
         if path.partition("/")[0] in top_files:
             content = await repository.read(path) or b""
             texts[path] = content.decode("utf-8-sig", errors="replace")
-    return suggest(top_files, lambda path: texts.get(path, ""))
+    suggestion = suggest(top_files, lambda path: texts.get(path, ""))
+    if suggestion is None:
+        return None
+    return replace(suggestion, services=await _services_of_ci(repository))
+
+
+async def _services_of_ci(repository: Repository) -> tuple[str, ...]:
+    """Return the services that the repository's own CI starts, and that this machine has."""
+    named = []
+    for name in filter(is_installed, USUAL_PORTS):
+        options = ("--quiet", "--extended-regexp", "-e", _STARTS_SERVICE.format(name))
+        revision = repository.revision or "HEAD"
+        search = await repository.git("grep", *options, revision, "--", *_CI_FILES, ok=(0, 1))
+        if search.code == 0:
+            named.append(name)
+    return tuple(named)
 
 
 def _locked_python(files: _ProjectFiles) -> Suggestion | None:
     source = files.first_of("uv.lock", "poetry.lock", "pdm.lock", "Pipfile.lock")
-    project = PythonProject(files.read)
+    project = PythonProject(files.names, files.read)
     if source == "uv.lock":
         return _python(source, project, project.uv_setup(is_locked=True), "uv run --no-sync ")
     if source == "poetry.lock":
@@ -123,7 +142,7 @@ def _locked_python(files: _ProjectFiles) -> Suggestion | None:
 
 def _python_package(files: _ProjectFiles) -> Suggestion | None:
     source = files.first_of("pyproject.toml", "setup.py")
-    project = PythonProject(files.read)
+    project = PythonProject(files.names, files.read)
     if source is None:
         return None
     if project.uses_poetry:
@@ -134,7 +153,7 @@ def _python_package(files: _ProjectFiles) -> Suggestion | None:
 
 
 def _python_requirements(files: _ProjectFiles) -> Suggestion | None:
-    project = PythonProject(files.read)
+    project = PythonProject(files.names, files.read)
     if "requirements.txt" in files.names:
         return _pip("requirements.txt", project)
     return _pip(project.requirement_files[0], project) if project.requirement_files else None

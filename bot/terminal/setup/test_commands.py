@@ -34,7 +34,7 @@ class _CommandsOffer:
     # The file that the commands were chosen by.
     source: str
     # These are by their keys in the table. What the operator has set already is not among them.
-    commands: dict[str, str]
+    commands: dict[str, str | tuple[str, ...]]
 
 
 def set_up_test_commands() -> None:
@@ -51,7 +51,10 @@ def set_up_test_commands() -> None:
     # Programs that were written before this step existed pipe in no answers for it.
     with suppress(NoAnswer):
         for offer in offers:
-            lines = "\n".join(f"{key} = {command}" for key, command in offer.commands.items())
+            lines = "\n".join(
+                f"{key} = {value if isinstance(value, str) else ', '.join(value)}"
+                for key, value in offer.commands.items()
+            )
             print_note(f"\n{one_line(offer.repo)} has {offer.source}:\n{indent(lines, '  ')}")
             answer = ask("Try these commands and save them? (y/N, or q to skip the rest)", _choice)
             if answer == "q":

@@ -5,6 +5,7 @@ The folder may hold what a repository's `setup` left, so no link in it is ever f
 
 import asyncio
 import hashlib
+import json
 import os
 import shutil
 from collections.abc import Mapping
@@ -107,7 +108,12 @@ async def add_git_folder(git: PrivateGit, folder: Path, head: str, index: Path) 
     await asyncio.to_thread(git.copy_to, folder)
     (git_dir / "HEAD").write_text(f"{head}\n")
     shutil.copyfile(index, git_dir / "index")
+    remote = await git.remote()
+    # The web address holds no password. A clone of a folder has an origin too.
+    url = json.dumps(f"{remote.web}.git" if remote else ".", ensure_ascii=False)
     with (git_dir / "config").open("a") as config:
+        config.write(f'[remote "origin"]\n\turl = {url}\n')
+        config.write("\tfetch = +refs/heads/*:refs/remotes/origin/*\n")
         # As after `git clone --recurse-submodules`, all submodules count as initialised.
         config.write("[submodule]\n\tactive = .\n")
     await write_refs(git, git_dir)

@@ -82,14 +82,17 @@ def run(new_context):
     return run_tests
 
 
+@pytest.mark.usefixtures("each_sandbox")
 async def test_a_mirror_has_its_tags_and_the_remotes_branches(on_github, engine, run):
     on_github.repo.git("tag", "-am", "One", "v1.0")
     branch(on_github.repo, "next", {"new": ""})
     await mirror_of(engine, on_github.url)
 
-    said = await run("git describe --dirty && git log -1 --format=%s origin/next ^main")
+    history = "git describe --dirty && git log -1 --format=%s origin/next ^main"
+    # setuptools-scm takes git's variables away before it calls git.
+    said = await run(f"unset ${{!GIT_@}}; {history} && git remote get-url origin")
 
-    assert said.splitlines()[1:3] == ["v1.0", "Change new"]
+    assert said.splitlines()[1:4] == ["v1.0", "Change new", f"{on_github.url}.git"]
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@ import tomllib
 
 import pytest
 
-from subagents.testing.suggestions import suggest
+from subagents.testing.suggestions import suggest, suggest_for
 
 
 def suggested(files):
@@ -83,3 +83,19 @@ def test_a_manifest_cannot_write_into_a_command(files):
 @pytest.mark.parametrize("text", ["", "[", "[]", '{"scripts": 1}', "tool = 1\nproject = []"])
 def test_a_manifest_that_is_broken_or_says_nothing_of_tests_gives_no_suggestion(text):
     assert suggested({"package.json": text, "pyproject.toml": text, "Makefile": text}) is None
+
+
+async def test_lone_test_files_submodules_and_the_services_of_ci_count(make_repo, new_context):
+    files = {
+        "setup.py": "setup()",
+        "tests.py": "",
+        ".gitmodules": '[submodule "suite"]\n\tpath = suite\n\tpath = $(reboot)\n',
+        ".github/workflows/ci.yml": "services:\n  db:\n    image: postgres:16\n# No redis.\n",
+    }
+    make_repo("api", files)
+    [repository] = (await new_context()).scope.repositories
+
+    suggestion = await suggest_for(repository)
+
+    assert suggestion.test.endswith("pytest tests.py --ignore=suite")
+    assert suggestion.toml.endswith('services = ["postgres"]')
