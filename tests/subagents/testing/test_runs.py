@@ -60,7 +60,7 @@ async def test_only_setup_has_the_network_and_neither_has_a_token(start, connect
 
 async def test_an_install_is_reused_until_a_lockfile_changes_and_carries_no_edit(start):
     context = await start(
-        setup="mkdir deps; echo $RANDOM$RANDOM $(head -1 app.py) > deps/made; touch ~/cached",
+        setup="mkdir deps; echo $RANDOM$RANDOM $(head -1 ap?.py) > deps/made; touch ~/cached",
         test="cat deps/made ~/cached && git status --short && echo spoilt > deps/made",
     )
 
