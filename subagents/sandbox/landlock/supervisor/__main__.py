@@ -12,6 +12,8 @@ import signal
 import socket
 import struct
 import sys
+import threading
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NoReturn
@@ -36,7 +38,7 @@ _OLDEST_VERSION = 3
 _VERSION_WITH_SCOPES = 6
 _PR_SET_CHILD_SUBREAPER = 36
 _EXIT_BY_SIGNAL = 128
-_REAP_SECONDS = 0.05
+_KILL_PAUSE_SECONDS = 0.002
 
 _READING = AccessFs.EXECUTE | AccessFs.READ_FILE | AccessFs.READ_DIR
 _WRITING = ~(AccessFs.MAKE_CHAR | AccessFs.MAKE_BLOCK | AccessFs.IOCTL_DEV)
@@ -124,14 +126,16 @@ def _answer_calls(
         for path, grant in plan["grants"]
         if grant == Grant.WRITE and not path.startswith("/dev/")
     ]
+    # A signal would interrupt an answer, and the Pythons of conda and uv have no `os.pidfd_open`.
+    child_ended, exit_codes = os.pipe()
+    threading.Thread(target=_reap, args=(child, exit_codes), daemon=True).start()
     events = select.poll()
-    for descriptor in (listener, channel.fileno(), os.pidfd_open(child)):
+    for descriptor in (listener, channel.fileno(), child_ended):
         events.register(descriptor, select.POLLIN)
     while True:
-        ready = dict(events.poll(_REAP_SECONDS * 1000))
-        code = _reap(child)
-        if code is not None:
-            return code
+        ready = dict(events.poll())
+        if child_ended in ready:
+            return os.read(child_ended, 1)[0]
         if channel.fileno() in ready:
             return 1
         if not ready.get(listener, 0) & select.POLLIN:
@@ -153,27 +157,27 @@ def _answer_calls(
                 call.fail(getattr(error, "errno", None) or errno.EINVAL)
 
 
-def _reap(child: int) -> int | None:
-    """Collect the processes that have ended. Return the exit code of `child` if it is one."""
-    while True:
-        pid, status = os.waitpid(-1, os.WNOHANG)
-        if pid == 0:
-            return None
-        if pid == child:
-            code = os.waitstatus_to_exitcode(status)
-            return code if code >= 0 else _EXIT_BY_SIGNAL - code
+def _reap(child: int, exit_codes: int) -> None:
+    """Collect the processes that end, until `child` does. Then write its exit code to a pipe."""
+    with suppress(ChildProcessError):  # Gofer has hung up, and all were collected elsewhere.
+        while True:
+            pid, status = os.wait()
+            if pid == child:
+                code = os.waitstatus_to_exitcode(status)
+                os.write(exit_codes, bytes([code if code >= 0 else _EXIT_BY_SIGNAL - code]))
+                return
 
 
 def _end_descendants() -> None:
     """Kill every process below this one, again and again, until none is left."""
     with suppress(ChildProcessError):
         while True:
+            while os.waitpid(-1, os.WNOHANG)[0]:
+                pass
             for process in psutil.Process().children(recursive=True):
                 with suppress(psutil.Error):
                     process.kill()
-            os.wait()
-            while os.waitpid(-1, os.WNOHANG)[0]:
-                pass
+            time.sleep(_KILL_PAUSE_SECONDS)
 
 
 if __name__ == "__main__":

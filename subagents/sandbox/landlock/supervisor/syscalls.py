@@ -85,10 +85,12 @@ def load_filter(*, judges_signals: bool, has_host_network: bool) -> int:
                 rules.add_rule(refuse, name, Arg(1, MASKED_EQ, _LOW_32_BITS, request))
 
     # The library can load a filter too, but does not give out the listener's descriptor.
-    with open(os.memfd_create("filter"), "w+b") as file:
-        rules.export_bpf(file)
-        file.seek(0)
-        instructions = ctypes.create_string_buffer(file.read())
+    # A pipe holds the whole filter. The Pythons of conda and uv have no `os.memfd_create`.
+    reading, writing = os.pipe()
+    with open(writing, "wb") as pipe:
+        rules.export_bpf(pipe)
+    with open(reading, "rb") as pipe:
+        instructions = ctypes.create_string_buffer(pipe.read())
     count = len(instructions) // _INSTRUCTION_BYTES
     program = struct.pack("HP", count, ctypes.addressof(instructions))
     number = pyseccomp.resolve_syscall(pyseccomp.Arch.NATIVE, "seccomp")
