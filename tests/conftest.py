@@ -113,8 +113,9 @@ def before_any_retirement(monkeypatch):
 
 @pytest.fixture
 def model_server():
-    with ModelServer() as server:
+    with ModelServer(is_strict=True) as server:
         yield server
+    assert server.refusals == [], "The real provider would have refused a request."
 
 
 @pytest.fixture

@@ -133,10 +133,12 @@ class Budget:
         """
         from subagents.admin.spending import reserve
 
+        needed_usd = reservation.usd * call.headroom
+
         def admit_and_reserve(session: Session) -> list[BudgetBalance]:
             if self._rate:
                 self._rate.admit(session, call.span.root)
-            return reserve(session, reservation)
+            return reserve(session, reservation, needed_usd)
 
         while True:
             try:
@@ -146,8 +148,10 @@ class Budget:
             except GoferError as error:
                 raise LimitError(f"The limits could not be checked. {error}") from error
             self._spent = {balance.cap: balance.spent for balance in balances}
-            if all(balance.fits(reservation.usd) for balance in balances):
+            if all(balance.fits(needed_usd) for balance in balances):
                 return
+            if call.can_shrink:
+                raise LimitError("The budget has too little left for so long a reply.")
             exhausted = [balance for balance in balances if not balance.could_fit(reservation.usd)]
             if exhausted:
                 # The message names the cap that takes the longest to reset.

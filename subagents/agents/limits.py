@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from subagents.base.errors import LimitError
-from subagents.core.events import ApprovalAnswered, ApprovalNeeded, Event
+from subagents.core.events import ApprovalAnswered, ApprovalNeeded, Event, WaitEnded, WaitStarted
 from subagents.core.limits import PlannedCall
 
 
@@ -23,7 +23,7 @@ class TokenLimit:
         Raises LimitError if the reservation does not fit.
         """
         reserved = call.estimated_input_tokens + call.max_output_tokens
-        if self._taken + reserved > self._tokens:
+        if self._taken + reserved * call.headroom > self._tokens:
             raise LimitError(
                 f"One more request could pass a subagent's {self._tokens:,} tokens; "
                 "give it less to do, or raise GOFER_MAX_SUBAGENT_TOKENS."
@@ -36,11 +36,11 @@ class TokenLimit:
 
 
 class TimeLimit:
-    """A time limit that pauses while a person is asked for an approval. It listens to events."""
+    """A time limit that pauses for an approval or a rate limit. It listens to events."""
 
     def __init__(self, seconds: float) -> None:
         self._seconds_left = seconds
-        self._open_approvals = 0
+        self._open_pauses = 0
         self._timeout: asyncio.Timeout | None = None
 
     @asynccontextmanager
@@ -54,8 +54,9 @@ class TimeLimit:
             self._timeout = None
 
     def __call__(self, event: Event) -> None:
-        """Pause when an approval is needed, and resume when the last one has been answered."""
-        if not isinstance(event, ApprovalNeeded | ApprovalAnswered):
+        """Pause when an approval or a wait begins, and resume when the last one has ended."""
+        is_start = isinstance(event, ApprovalNeeded | WaitStarted)
+        if not (is_start or isinstance(event, ApprovalAnswered | WaitEnded)):
             return
         if self._timeout is None or self._timeout.expired():
             return
@@ -63,5 +64,5 @@ class TimeLimit:
         deadline = self._timeout.when()
         if deadline is not None:  # There is no deadline while the limit is paused.
             self._seconds_left = deadline - now
-        self._open_approvals += 1 if isinstance(event, ApprovalNeeded) else -1
-        self._timeout.reschedule(None if self._open_approvals else now + self._seconds_left)
+        self._open_pauses += 1 if is_start else -1
+        self._timeout.reschedule(None if self._open_pauses else now + self._seconds_left)

@@ -19,6 +19,8 @@ from subagents.core.events import (
     ToolFinished,
     ToolStarted,
     TurnStarted,
+    WaitEnded,
+    WaitStarted,
 )
 from subagents.core.usage import Usage
 
@@ -39,6 +41,8 @@ class Step:
     stopped: bool = False
     # How many of its tool calls wait for a person.
     approvals: int = 0
+    # The rate limit that it is waiting out.
+    wait: WaitStarted | None = None
     children: list["Step"] = field(default_factory=list)
     # This step and its siblings that overlapped with it in time. They all share this one list.
     group: list["Step"] = field(default_factory=list, repr=False)
@@ -178,6 +182,10 @@ class Progress:
                 step.approvals += 1
             case ApprovalAnswered():
                 step.approvals -= 1
+            case WaitStarted():
+                step.wait = event
+            case WaitEnded():
+                step.wait = None
             case TextArrived():
                 self.text = event.text
             case Finished(ending=ending):

@@ -170,7 +170,7 @@ class SubagentRun:
         settings = context.settings
         gate = await context.engine.runner.gate(context, stream=self._assignment.stream)
         await load_loop()
-        from subagents.agents.loop import REPLY_TOKENS, Loop
+        from subagents.agents.loop import Loop
 
         gofers_tools = self._position.team.tools_for(settings, self._position)
         return Loop(
@@ -181,9 +181,6 @@ class SubagentRun:
             [*gofers_tools, *await server_tools(context)],
             changing=instructions.changing,
             max_turns=self._max_turns,
-            # The reply's tokens are reserved against the subagent's limit before each request, so
-            # they get at most a quarter of that limit, and the prompt still fits.
-            reply_tokens=max(1, min(REPLY_TOKENS, settings.max_subagent_tokens // 4)),
         )
 
     def _why_unfinished(self, context: Context, status: AgentStatus) -> str | None:

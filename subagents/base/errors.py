@@ -31,6 +31,10 @@ class ModelError(GoferError):
     """No model gave a usable answer."""
 
 
+class ContextOverflow(ModelError):
+    """The request was more than the model's context holds. A shorter one may be answered."""
+
+
 class LimitError(GoferError):
     """A budget, a rate or a size limit stopped the job."""
 

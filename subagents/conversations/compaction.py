@@ -47,6 +47,24 @@ async def compact_if_long(context: Context, key: str, history: History) -> Histo
     # The recent turns keep a quarter of the limit. The first turn is never among them, so that
     # there is always a turn to sum up.
     recent = _latest_turns(history.turns[1:], most_tokens // 4)
+    return await _compact(context, key, history, recent, most_tokens)
+
+
+async def compact_all(context: Context, key: str, history: History) -> list[ModelMessage]:
+    """Sum up every turn of a history that has overflowed the model's context, and return that."""
+    if not history.turns:
+        return history.messages()
+    compacted = await _compact(context, key, history, [], history.tokens // 4)
+    return compacted.messages()
+
+
+async def _compact(
+    context: Context, key: str, history: History, recent: list[PastTurn], most_tokens: int
+) -> History:
+    """Store a summary of all turns but the `recent` ones, and return the history with it.
+
+    If that fails, return the latest turns that fit in `most_tokens`.
+    """
     older = history.turns[: len(history.turns) - len(recent)]
     longest_transcript = context.window() or max(
         _TRANSCRIPT_CHARACTERS_PER_TOKEN * most_tokens, _MIN_TRANSCRIPT_CHARACTERS

@@ -91,6 +91,22 @@ class ModelCalled(Event):
 
 
 @dataclass(frozen=True)
+class WaitStarted(Event):
+    """A model is rate limited, and its request waits. A `WaitEnded` always follows."""
+
+    model: str
+    seconds: float
+
+    def __str__(self) -> str:
+        return f"waiting {self.seconds:.0f} s for the rate limit of {self.model}"
+
+
+@dataclass(frozen=True)
+class WaitEnded(Event):
+    """The wait for a rate limit is over, or was stopped."""
+
+
+@dataclass(frozen=True)
 class TextArrived(Event):
     """More of a streamed reply has arrived. `text` is all of it so far; a retry starts anew."""
 

@@ -19,6 +19,16 @@ class PlannedCall:
     # The step that makes the request.
     span: "Span"
     used: Usage = field(default_factory=Usage)
+    # Whether the request would be made with less room for its reply if a limit refused it.
+    can_shrink: bool = False
+
+    @property
+    def headroom(self) -> int:
+        """Return how many times the call must fit a limit.
+
+        A call that can shrink leaves at least as much as it takes to the calls beside it.
+        """
+        return 2 if self.can_shrink else 1
 
 
 class Limit(Protocol):

@@ -1,5 +1,6 @@
 """The code that every model call goes through.
 
-`runner` is the entry and loads fast. `gate`, `asking` and `providers` load the model libraries,
-which takes seconds, so they are imported only when a request is really made.
+`runner` is the entry and loads fast. `gate` and what it uses load the model libraries, which takes
+seconds, so they are imported only when a request is really made. A request passes from `gate`
+through `retries` to `sending`.
 """

@@ -1,9 +1,11 @@
 """What went wrong with a request, in one sentence, and whether trying again can help."""
 
+import re
 from dataclasses import dataclass
 
 import httpx2
 from pydantic_ai import exceptions
+from pydantic_ai.messages import ModelResponse
 
 from subagents.base.proxies import describe_route
 from subagents.base.text import one_line, shorten
@@ -15,6 +17,10 @@ _TIMEOUTS = (
     exceptions.ModelTimeoutError,
     exceptions.ModelRequestTimeout,
 )
+# pydantic-ai knows how the hosted providers word an overflow. These are the words of llama.cpp and
+# LM Studio, and OpenAI's for a request that is larger than the account's tokens for a whole minute.
+_TOO_LARGE = re.compile(r"(?i)exceed\w*.{0,30}context.(size|window|length)|request too large")
+_BLAMES_THE_REPLY = re.compile(r"max_\w*tokens|in the completion|output tokens")
 
 
 @dataclass(frozen=True)
@@ -28,8 +34,13 @@ class Fault:
     retry_after: float | None = None
     # Whether the other provider is worth asking.
     may_fall_back: bool = True
-    # Whether the model used up its tokens on thinking, so that more of them would help.
-    needs_more_tokens: bool = False
+    # Whether the provider refused the room that the request asked for its reply.
+    needs_less_room: bool = False
+    is_rate_limit: bool = False
+    # Whether the request was more than the model's context holds.
+    is_overflow: bool = False
+    # What arrived of a reply that reached its token limit.
+    cut_reply: ModelResponse | None = None
 
     def __str__(self) -> str:
         return f"{self.cause}; {self.fix}."
@@ -54,9 +65,20 @@ def diagnose(error: Exception, model: ModelName, address: str) -> Fault:
     if status == 404:
         fix = f"choose another model, or check {prefix}_BASE_URL"
         return Fault(f"The model {name} is unknown or retired (404)", fix)
+    needs_less_room = bool(_BLAMES_THE_REPLY.search(error_text))
+    is_too_large = status == 413 or _TOO_LARGE.search(error_text)
+    if is_too_large or isinstance(error, exceptions.ModelContextWindowExceededError):
+        return Fault(
+            f"The input is too long for {name}",
+            "send less at once",
+            may_fall_back=False,
+            needs_less_room=needs_less_room,
+            is_overflow=True,
+        )
     if status == 429 or isinstance(error, exceptions.ModelRateLimitError):
         fix = f"try again in {wait:.0f} s" if wait else "try again in a minute"
-        return Fault(f"{name} is rate limited (429)", fix, is_transient=True, retry_after=wait)
+        cause = f"{name} is rate limited (429)"
+        return Fault(cause, fix, is_transient=True, retry_after=wait, is_rate_limit=True)
     is_down = status >= 500 or isinstance(
         error, exceptions.ModelUnavailableError | exceptions.ModelServerError
     )
@@ -69,13 +91,13 @@ def diagnose(error: Exception, model: ModelName, address: str) -> Fault:
     if isinstance(error, (*_TIMEOUTS, exceptions.ModelConnectionError, httpx2.ProxyError)):
         fix = f"check {describe_route(address)} and {prefix}_BASE_URL"
         return Fault(f"The connection to {name} failed", fix, is_transient=True)
-    if isinstance(error, exceptions.ModelContextWindowExceededError):
-        return Fault(f"The input is too long for {name}", "send less at once", may_fall_back=False)
     if isinstance(error, exceptions.ContentFilterError):
-        return refusal_fault(model)
+        return _refusal_fault(model)
     if status or isinstance(error, exceptions.ModelRequestRejectedError):
         cause = f"{name} rejected the request ({_provider_message(error)})"
-        return Fault(cause, "try another model", may_fall_back=False)
+        return Fault(
+            cause, "try another model", may_fall_back=False, needs_less_room=needs_less_room
+        )
     fix = f"check that {prefix}_BASE_URL is a model server"
     return Fault(f"The reply from {name} could not be read", fix, is_transient=True)
 
@@ -94,21 +116,26 @@ def is_billed(error: BaseException) -> bool:
     return error.__cause__ is not None and is_billed(error.__cause__)
 
 
-def refusal_fault(model: ModelName) -> Fault:
+def fault_in(response: ModelResponse, model: ModelName) -> Fault | None:
+    """Return the Fault of a reply that was refused or cut off, or None for a complete one."""
+    if response.finish_reason == "content_filter":
+        return _refusal_fault(model)
+    if response.finish_reason != "length":
+        return None
+    cause = f"The reply from {model.name} was cut off at its token limit"
+    return Fault(cause, "ask for less at once", may_fall_back=False, cut_reply=response)
+
+
+def thinking_fault(model: ModelName) -> Fault:
+    """Return the Fault for a reply that reached its token limit before its answer began."""
+    cause = f"{model.name} was still thinking when it was cut off at its token limit"
+    return Fault(cause, "choose a model that thinks less", may_fall_back=False)
+
+
+def _refusal_fault(model: ModelName) -> Fault:
     return Fault(
         f"{model.name} refused to answer", "reword it or try another model", may_fall_back=False
     )
-
-
-def cut_off_fault(model: ModelName, *, by_thinking: bool) -> Fault:
-    """Return the Fault for a reply that reached its token limit, perhaps while still thinking."""
-    if by_thinking:
-        cause = f"{model.name} was still thinking when it was cut off at its token limit"
-        return Fault(
-            cause, "choose a model that thinks less", may_fall_back=False, needs_more_tokens=True
-        )
-    cause = f"The reply from {model.name} was cut off at its token limit"
-    return Fault(cause, "ask for less at once", may_fall_back=False)
 
 
 def _provider_message(error: Exception) -> str:

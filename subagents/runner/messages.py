@@ -11,6 +11,7 @@ from pydantic_ai.messages import (
     ModelRequest,
     ModelResponse,
     TextPart,
+    ThinkingPart,
     ToolCallPart,
 )
 from pydantic_ai.models import ModelRequestParameters
@@ -46,12 +47,12 @@ def redact_reply(response: ModelResponse, redact: Redactor) -> ModelResponse:
     parts = []
     for part in response.parts:
         if isinstance(part, TextPart):
-            part = replace(part, content=redact(_without_thoughts(part.content)))
+            part = replace(part, content=redact(without_thoughts(part.content)))
         parts.append(part)
     return replace(response, parts=parts)
 
 
-def _without_thoughts(text: str) -> str:
+def without_thoughts(text: str) -> str:
     """Remove the `<think>…</think>` block that local models open a reply with.
 
     The opening tag may be missing, because the server's template has written it.
@@ -64,6 +65,21 @@ def _without_thoughts(text: str) -> str:
     # The tag is part of the answer if it is inside JSON or backticks, or opens in mid-text.
     is_tag_only_quoted = before.startswith("{") or before.count("`") % 2 or "<think>" in before
     return text if is_tag_only_quoted else after.lstrip()
+
+
+def valid_unicode(text: str) -> str:
+    """Return `text` with each half of a surrogate pair escaped, since UTF-8 cannot hold one."""
+    return text.encode(errors="backslashreplace").decode()
+
+
+def with_valid_unicode(response: ModelResponse) -> ModelResponse:
+    """Return a reply whose text and thoughts can be stored and sent again."""
+    parts = []
+    for part in response.parts:
+        if isinstance(part, TextPart | ThinkingPart):
+            part = replace(part, content=valid_unicode(part.content))
+        parts.append(part)
+    return replace(response, parts=parts)
 
 
 def text_of(message: ModelMessage) -> str:

@@ -27,6 +27,20 @@ _LOCAL_SERVER_PROFILE: Any = {
         "chat_template_kwargs": {"enable_thinking": False},
     },
 }
+# OpenAI publishes no table of the longest replies. Too high a figure is refused, and then halved.
+_REASONING_MODEL_ROOM = 100_000
+_OTHER_MODEL_ROOM = 16_384
+_LOCAL_MODEL_ROOM = 8192
+
+
+def reply_room(client: Model, model: ModelName, settings: Settings) -> int:
+    """Return the most tokens that one reply of `model` can have, its thoughts included."""
+    if is_local(settings, model):
+        return settings.context_tokens or _LOCAL_MODEL_ROOM
+    published = client.profile.get("anthropic_max_output_tokens")
+    if isinstance(published, int):
+        return published
+    return _REASONING_MODEL_ROOM if client.profile.get("supports_thinking") else _OTHER_MODEL_ROOM
 
 
 def address_of(model: ModelName, settings: Settings) -> str:

@@ -11,8 +11,8 @@ from subagents.settings.model_names import ModelName
 from subagents.settings.models import is_local, window_of
 
 _SHORTEST_REPLY = 1024
-# About what an agent's instructions and built-in tools take.
-_AGENT_OVERHEAD_TOKENS = 4500
+# The most that an agent's instructions and everyday tools take.
+AGENT_OVERHEAD_TOKENS = 3000
 # A tokenizer makes at least one token of nearly every one of these.
 _WORD = re.compile(r"[^\W_]+|[^\w\s]+")
 _USUAL_WINDOWS = tuple(2**power for power in range(11, 18))
@@ -33,7 +33,7 @@ def within_window(call: PlannedCall, window: int | None) -> PlannedCall:
 
 def tokens_left_for_messages(window: int) -> int:
     """Return the tokens of `window` that are left for an agent's messages and its reply."""
-    return max(window - _AGENT_OVERHEAD_TOKENS, window // 3)
+    return max(window - AGENT_OVERHEAD_TOKENS, window // 3)
 
 
 def context_share_of(used: Usage, model: ModelName, settings: Settings) -> float | None:

@@ -27,6 +27,8 @@ from subagents.permissions import Action, Decision
 from subagents.testing.runs import last_test_run
 from subagents.tools.tool import Tool
 
+# pydantic-ai's key for arguments that are no object. Importing it would load that library.
+INVALID_JSON_KEY = "INVALID_JSON"
 _MAIN_ARGUMENTS = ("command", "pattern", "path")
 # A call's summary is made from this many characters of its arguments, redacted and then cut.
 _MOST_CHARACTERS_REDACTED = 20_000
@@ -75,6 +77,8 @@ async def execute(context: Context, tool: Tool[Any], arguments: Mapping[str, Any
         """Parse and authorize the call, and run the tool's function on a workbench."""
         if not tool.is_offered(context.permissions):
             raise Denied(f"Denied: {context.permissions.decide(tool.action()).reason}.")
+        if INVALID_JSON_KEY in arguments:
+            raise tool.usage_error("The arguments must be one JSON object, in valid Unicode")
         parsed = tool.parse(arguments)
         if not tool.authorizes:
             detail = json.dumps(arguments, indent=2, ensure_ascii=False)

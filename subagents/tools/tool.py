@@ -53,14 +53,20 @@ class Tool(Generic[Arguments]):
             f"{name}: there is no such argument" for name in arguments if name not in argument_names
         ]
         if not problems:
+            # Models send null for an argument that they mean to leave out.
+            given = {name: value for name, value in arguments.items() if value is not None}
             try:
-                return self._adapter.validate_python(arguments)
+                return self._adapter.validate_python(given)
             except ValidationError as error:
                 for detail in error.errors():
                     location = ".".join(map(str, detail["loc"]))
                     problems.append(f"{location}: {detail['msg']}")
-        shown_problems = "; ".join(problems[:_MOST_PROBLEMS_SHOWN])
-        raise UsageError(f"{shown_problems}. {self.name} takes: {', '.join(argument_names)}.")
+        raise self.usage_error("; ".join(problems[:_MOST_PROBLEMS_SHOWN]))
+
+    def usage_error(self, problem: str) -> UsageError:
+        """Return the error for a call with wrong arguments, which names the right ones."""
+        names = ", ".join(self.schema.get("properties", {})) or "no arguments"
+        return UsageError(f"{problem}. {self.name} takes: {names}.")
 
     @cached_property
     def _adapter(self) -> TypeAdapter[Arguments]:

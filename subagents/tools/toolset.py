@@ -3,8 +3,8 @@
 Use it as `Agent(capabilities=[offer_tools(...)], retries=RETRIES)`.
 """
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pydantic_ai
@@ -16,16 +16,25 @@ from pydantic_ai.models import ModelRequestContext
 
 from subagents.engine import Context
 from subagents.tools.execution import execute, refuse
+from subagents.tools.menu import LOAD_TOOLS, Menu
 from subagents.tools.tool import Tool
 
 # pydantic-ai counts a call of an unknown tool as a retry. This limit is set out of reach, so that
-# only the limit on turns ends a run that keeps making such calls.
-RETRIES: AgentRetries = {"tools": 1_000_000}
+# only the limit on turns ends a run that keeps making such calls. The gate has already asked again
+# after a blank reply.
+RETRIES: AgentRetries = {"tools": 1_000_000, "output": 0}
 
 
-def offer_tools(context: Context, tools: Iterable[Tool[Any]]) -> AbstractCapability[Any]:
-    """Offer those of `tools` that the context's permissions allow, and refuse any other call."""
-    return _OfferedTools(context, [tool for tool in tools if tool.is_offered(context.permissions)])
+def offer_tools(
+    context: Context, tools: Iterable[Tool[Any]], hidden: Collection[str] = ()
+) -> AbstractCapability[Any]:
+    """Offer those of `tools` that the context's permissions allow, and refuse any other call.
+
+    The model is not told of the tools named in `hidden`, but a call of one still runs.
+    """
+    allowed = [tool for tool in tools if tool.is_offered(context.permissions)]
+    menu = Menu([tool for tool in allowed if tool.name not in hidden])
+    return _OfferedTools(context, allowed, menu)
 
 
 @dataclass
@@ -34,9 +43,21 @@ class _OfferedTools(AbstractCapability[Any]):
 
     context: Context
     tools: list[Tool[Any]]
+    menu: Menu
 
     def get_toolset(self) -> FunctionToolset[Any]:
-        return FunctionToolset([self._adapt(tool) for tool in self.tools])
+        tools = [self._adapt(tool) for tool in self.tools]
+        if self.menu.on_demand:
+            tools.append(pydantic_ai.Tool.from_schema(self._load_tools, LOAD_TOOLS, None, {}))
+        return FunctionToolset(tools)
+
+    async def prepare_model_request(
+        self, ctx: RunContext[Any], request_context: ModelRequestContext
+    ) -> ModelRequestContext:
+        """Describe only the tools that are on the menu by now."""
+        definitions = self.menu.definitions(request_context.messages)
+        parameters = replace(request_context.model_request_parameters, function_tools=definitions)
+        return replace(request_context, model_request_parameters=parameters)
 
     async def after_model_request(
         self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: ModelResponse
@@ -45,12 +66,14 @@ class _OfferedTools(AbstractCapability[Any]):
 
         pydantic-ai itself answers such calls, but the run's listeners would not hear of them.
         """
-        parameters = request_context.model_request_parameters
-        offered = {tool.name for tool in (*parameters.function_tools, *parameters.output_tools)}
+        offered = {LOAD_TOOLS, *(tool.name for tool in self.tools)}
         for call in response.tool_calls:
             if call.tool_name not in offered:
                 await refuse(self.context, call.tool_name, call.args_as_dict())
         return response
+
+    async def _load_tools(self, /, **arguments: Any) -> str:
+        return self.menu.confirm_loading(arguments)
 
     def _adapt(self, tool: Tool[Any]) -> pydantic_ai.Tool[Any]:
         """Return `tool` as a pydantic-ai tool that runs through `execute`."""

@@ -254,7 +254,7 @@ WORK_TOOLS: tuple[Tool[Any], ...] = (
     ),
     Tool(
         name="run_tests",
-        description="Run a repository's tests on its files as they are now, with its dependencies.",
+        description="Run a repository's tests on its files as they are now. Do so after a change.",
         arguments=InRepository,
         function=_run_tests,
         authorizes=True,

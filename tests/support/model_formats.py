@@ -7,6 +7,10 @@ def _pieces(text):
     return [text[start : start + 20] for start in range(0, len(text), 20)]
 
 
+def _encoded(arguments):
+    return arguments.decode() if isinstance(arguments, bytes) else json.dumps(arguments)
+
+
 def _anthropic(model, reply, text, calls, tokens):
     blocks = []
     if reply.thinking:
@@ -29,7 +33,7 @@ def _anthropic(model, reply, text, calls, tokens):
             deltas = [{"type": "text_delta", "text": piece} for piece in _pieces(text)]
         elif block["type"] == "tool_use":
             start = block | {"input": {}}
-            deltas = [{"type": "input_json_delta", "partial_json": json.dumps(block["input"])}]
+            deltas = [{"type": "input_json_delta", "partial_json": _encoded(block["input"])}]
         events.append(("content_block_start", {"index": index, "content_block": start}))
         events += [("content_block_delta", {"index": index, "delta": delta}) for delta in deltas]
         events.append(("content_block_stop", {"index": index}))
@@ -46,7 +50,7 @@ def _chat_completions(model, reply, text, calls, tokens):
             "index": n,
             "id": i,
             "type": "function",
-            "function": {"name": name, "arguments": json.dumps(args)},
+            "function": {"name": name, "arguments": _encoded(args)},
         }
         for n, (i, name, args) in enumerate(calls)
     ]
@@ -101,8 +105,8 @@ def _responses(model, reply, text, calls, tokens):
         item |= {"status": "completed"}
         add(item, {"content": []}, "output_text.delta", content_index=0, delta=text, logprobs=[])
     for call_id, name, arguments in calls:
-        item = {"type": "function_call", "id": f"fc_{call_id}", "call_id": call_id, "name": name}
-        item["arguments"] = json.dumps(arguments)
+        item = {"type": "function_call", "id": f"fc_{len(items)}", "call_id": call_id, "name": name}
+        item["arguments"] = _encoded(arguments)
         add(item, {"arguments": ""}, "function_call_arguments.delta", delta=item["arguments"])
 
     reason = {"length": "max_output_tokens", "refusal": "content_filter"}.get(reply.stop)

@@ -4,13 +4,14 @@ import asyncio
 import inspect
 import itertools
 import json
+import re
 import threading
 from collections import deque
 from dataclasses import dataclass, field, replace
 
 from aiohttp import web
 
-from tests.support import model_formats
+from tests.support import model_formats, model_rules
 
 
 @dataclass
@@ -19,7 +20,9 @@ class Say:
 
     text: str = ""
     output: dict | None = None
-    calls: list[tuple[str, dict]] = field(default_factory=list)
+    # A name and its arguments, which go as JSON. Bytes go as they are.
+    calls: list[tuple[str, object]] = field(default_factory=list)
+    call_id: str | None = None  # Every call gets this id.
     thinking: str = ""
     stop: str = ""  # "length" or "refusal"
     delay: float = 0
@@ -57,6 +60,14 @@ class Request:
         return [tool.get("function", tool)["name"] for tool in self.body.get("tools", ())]
 
     @property
+    def offered(self):
+        """The tools that it describes, and those that `load_tools` lists."""
+        functions = [tool.get("function", tool) for tool in self.body.get("tools", ())]
+        menu = "".join(tool["description"] for tool in functions if tool["name"] == "load_tools")
+        listed = re.findall(r"[:,] ([\w-]+)", re.sub(r"\(.*?\)", "", menu.partition("them")[2]))
+        return list(dict.fromkeys(name for name in (*self.tools, *listed) if name != "load_tools"))
+
+    @property
     def text(self):
         """Every string in the instructions and the messages."""
         parts = ("system", "instructions", "messages", "input")
@@ -85,10 +96,15 @@ class Request:
 
 
 class ModelServer:
-    """Answers from a queue (`will`), else from `handler(request)`, which may be async."""
+    """Answers from a queue (`will`), else from `handler(request)`, which may be async.
 
-    def __init__(self):
+    If it is strict, it refuses what the real provider would, and notes why in `refusals`.
+    """
+
+    def __init__(self, *, is_strict=False):
         self.requests: list[Request] = []
+        self.refusals: list[str] = []
+        self._is_strict = is_strict
         self.handler = lambda request: Fail(400, "The test scripted no reply for this request")
         # As Ollama does, it reads no more tokens than this and says nothing.
         self.window = 10**9
@@ -127,11 +143,22 @@ class ModelServer:
         await web.TCPSite(self._runner, "127.0.0.1", 0).start()
         self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
 
+    def _refusal(self, path, request):
+        try:
+            if self._is_strict:
+                model_rules.check(path, request)
+        except model_rules.Refused as refusal:
+            self.refusals.append(str(refusal))
+            return Fail(400, str(refusal), "invalid_request_error")
+        return None
+
     async def _answer(self, http):
         provider = "anthropic" if http.path.endswith("messages") else "openai"
         request = Request(provider, await http.json(), dict(http.headers))
         self.requests.append(request)
-        reply = self._queue.popleft() if self._queue else self.handler(request)
+        reply = self._refusal(http.path, request)
+        if reply is None:
+            reply = self._queue.popleft() if self._queue else self.handler(request)
         reply = await reply if inspect.isawaitable(reply) else reply
         if isinstance(reply, str | dict):
             reply = Say(reply) if isinstance(reply, str) else Say(output=reply)
@@ -152,7 +179,10 @@ class ModelServer:
             calls.append(("final_result", reply.output))
         elif reply.output is not None:
             text = json.dumps(reply.output)
-        calls = [(f"call_{next(self._ids)}", name, arguments) for name, arguments in calls]
+        calls = [
+            (f"call_{next(self._ids)}" if reply.call_id is None else reply.call_id, name, arguments)
+            for name, arguments in calls
+        ]
         tokens = reply.tokens or (
             min(len(json.dumps(request.body)) // 4, self.window),
             len(f"{text}{calls}") // 4 + 1,

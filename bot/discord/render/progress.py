@@ -32,10 +32,12 @@ def headline(state: str, root: Step) -> str:
 
 
 def activity(step: Step) -> list[str]:
-    """Return a line for the tool that a step is using, or none if it uses no tool.
+    """Return a line for the tool that a step is using, or the rate limit that it waits for.
 
     A running subagent has a line of its own, so it is not named here.
     """
+    if step.wait:
+        return [f"-# {plain(str(step.wait), _LONGEST_ACTIVITY)}"]
     if step.tool is None or any(child.ended is None for child in step.children):
         return []
     return [f"-# {plain(f'{step.tool.tool} {step.tool.summary}', _LONGEST_ACTIVITY)}"]

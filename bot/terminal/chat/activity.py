@@ -21,6 +21,7 @@ from subagents.core.events import (
     ToolFinished,
     ToolStarted,
     TurnStarted,
+    WaitStarted,
 )
 
 MESSAGE_RECEIVED = "Your message was received. The agent will read it at its next step."
@@ -139,6 +140,8 @@ def _describe_event(event: Event) -> str | None:
         case ApprovalAnswered():
             outcome = event.verdict.outcome
             return f"{_VERDICTS_IN_WORDS.get(outcome, outcome)}: {event.request.summary}"
+        case WaitStarted():
+            return str(event)
         # "Stopped" marks a request that was cancelled, which is no failure of the model.
         case ModelCalled() if event.error not in (None, "Stopped"):
             return f"{event.model} failed: {event.error}"

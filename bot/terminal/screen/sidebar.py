@@ -84,7 +84,9 @@ def _detail_line(step: Step) -> Content:
             "dim" if step.ended else "$text-primary",
         )
         turns = Content.assemble(styled_bar, f" {step.turn}/{step.max_turns} ")
-    if step.tool:
+    if step.wait:
+        doing = str(step.wait)
+    elif step.tool:
         doing = f"{step.tool.tool} {step.tool.summary}"
     elif step.ended:
         doing = step.error or f"{step.seconds:.1f} s"
