@@ -4,8 +4,8 @@ import asyncio
 import os
 import re
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from functools import cache
 
 from subagents.base.errors import GitError
@@ -18,6 +18,7 @@ from subagents.secrets.redaction import is_secret_file
 MAX_LINE_BYTES = 2000
 # Settings in the repository's own config must not change the shape of the output.
 _OPTIONS = ("-z", "-I", "--no-column", "--no-textconv", "--no-recurse-submodules")
+_HIT_HEAD = re.compile(rb"(?P<path>[^\0]+)\0(?P<line>\d+)\0(?P<column>\d+)\0")
 _MATCH = re.compile(rb"[^\0]+\0[^\n]*\n")
 
 
@@ -29,6 +30,8 @@ class GrepHit:
     line: int
     # The start of the line, not yet redacted.
     text: str
+    # How many bytes of the line come before its first match.
+    match_offset: int = field(default=0, compare=False)
 
 
 @dataclass(frozen=True)
@@ -50,17 +53,19 @@ async def grep(
     per_file: int | None = None,
     limit: int = 200,
     checked_path: str | None = None,
+    is_wanted: Callable[[str], bool] = lambda path: True,
 ) -> GrepHits:
     """Return the lines that match any pattern, but none of an ignored, binary or secret file.
 
     `paths` are git pathspecs: files, folders or globs. At most `per_file` lines come from one file,
     and `limit` in all. The patterns are plain text, unless `regex`: then a bad one raises GitError.
-    `checked_path` is a file that the caller has already found not to be secret.
+    `checked_path` is a file that the caller has already found not to be secret. A file whose path
+    `is_wanted` refuses is left out, and does not use up the limit.
     """
     if not patterns:
         return GrepHits((), truncated=False)
-    reader = _HitReader(_revision_prefix(repository), limit)
-    options = ["-n"]
+    reader = _HitReader(_revision_prefix(repository), limit, cache(is_wanted))
+    options = ["-n", "--column"]
     if ignore_case:
         options.append("-i")
     if per_file:
@@ -132,9 +137,9 @@ async def _run_grep(
 
 
 class _HitReader:
-    r"""Parses `path\0line\0text\n` as it arrives, keeping only the start of a long line."""
+    r"""Parses `path\0line\0column\0text\n` as it arrives, keeping only the start of a long line."""
 
-    def __init__(self, prefix: str, limit: int) -> None:
+    def __init__(self, prefix: str, limit: int, is_wanted: Callable[[str], bool]) -> None:
         self.hits: list[GrepHit] = []
         # Hits in a file with a secret's name may be dropped later, so each such file has a limit
         # of its own, and does not use up that of the others.
@@ -142,6 +147,7 @@ class _HitReader:
         self._other_hits = 0
         self._revision_prefix = prefix
         self._limit = limit
+        self._is_wanted = is_wanted
         self._pending = b""
 
     def consume(self, data: bytes) -> bool:
@@ -149,17 +155,19 @@ class _HitReader:
         data = self._pending + data
         start = 0
         while True:
-            path_end = data.find(b"\0", start)
-            number_end = data.find(b"\0", path_end + 1) if path_end >= 0 else -1
-            if number_end < 0:
+            head = _HIT_HEAD.match(data, start)
+            if head is None:
                 self._pending = data[start:]
                 return True
-            text_limit = number_end + 1 + MAX_LINE_BYTES
-            end = data.find(b"\n", number_end)
+            text_limit = head.end() + MAX_LINE_BYTES
+            end = data.find(b"\n", head.end())
             if end < 0:
                 self._pending = data[start:text_limit]
                 return True
-            path = os.fsdecode(data[start:path_end]).removeprefix(self._revision_prefix)
+            start = end + 1
+            path = os.fsdecode(head["path"]).removeprefix(self._revision_prefix)
+            if not self._is_wanted(path):
+                continue
             if is_secret_file(path):
                 self.hits_by_secret_name[path] += 1
             elif self._other_hits == self._limit:
@@ -168,11 +176,9 @@ class _HitReader:
                 self._other_hits += 1
             # One hit beyond the limit is kept, which shows that there are more.
             if self.hits_by_secret_name[path] <= self._limit + 1:
-                text = data[number_end + 1 : min(end, text_limit)].decode("utf-8-sig", "replace")
-                self.hits.append(
-                    GrepHit(path, int(data[path_end + 1 : number_end]), text.rstrip("\r"))
-                )
-            start = end + 1
+                text = data[head.end() : min(end, text_limit)].decode("utf-8-sig", "replace")
+                match_offset = int(head["column"]) - 1
+                self.hits.append(GrepHit(path, int(head["line"]), text.rstrip("\r"), match_offset))
 
 
 class _MatchCounter:

@@ -118,7 +118,7 @@ class Redactor:
     def __call__(self, text: str) -> str:
         """Return `text` with every secret replaced by `[redacted]`."""
         for value in self._known:
-            text = text.replace(value, REDACTED)
+            text = text.replace(value, REDACTED + "\n" * value.count("\n"))
         pieces = []
         position = 0
         for start, end, _shape in _search(text):

@@ -7,7 +7,7 @@ from typing import Any
 
 from subagents.base.errors import GoferError
 from subagents.base.files import load
-from subagents.base.text import Lines, count, one_line, shorten, with_newlines
+from subagents.base.text import Lines, count, one_line, with_newlines
 from subagents.core.events import FileTouched
 from subagents.engine import Context
 from subagents.inputs.files import require_no_secret_file
@@ -22,9 +22,6 @@ MAX_LINE = 2000
 MAX_ENTRIES = 300
 # A private key that starts this many lines before an excerpt is still recognised.
 _MARGIN_LINES = 200
-# This much of a line is redacted. It is far more than is shown, so that a secret which the cut at
-# `MAX_LINE` passes through is still recognised.
-_LONGEST_REDACTED_LINE = MAX_LINE * 8
 
 
 @dataclass(frozen=True)
@@ -32,6 +29,7 @@ class ReadCall:
     path: str
     offset: int = field(default=1, metadata={"description": "The first line.", "ge": 0})
     limit: int = field(default=500, metadata={"description": "How many lines.", "ge": 1})
+    column: int = field(default=1, metadata={"description": "In the first line."})
 
 
 @dataclass(frozen=True)
@@ -77,17 +75,19 @@ async def read_file(context: Context, call: ReadCall) -> str:
             raise GoferError("That is a folder. Use list_files.")
         raise view.not_found(target.path)
     require_no_secret_file(target.path, data)
-    text = await asyncio.to_thread(excerpt, data, call.offset, call.limit, context.redact)
+    text = await asyncio.to_thread(
+        excerpt, data, call.offset, call.limit, context.redact, call.column
+    )
     if stamp:
         view.workbench.changes.note_seen(context.span, target.path, stamp)
     context.emit(FileTouched(context.span, target.path, modified=False))
     return text
 
 
-def excerpt(data: bytes, offset: int, limit: int, redact: Redactor) -> str:
+def excerpt(data: bytes, offset: int, limit: int, redact: Redactor, column: int = 1) -> str:
     """Return up to `limit` numbered, redacted lines of a file, from the line number `offset` on.
 
-    If lines are left, the text ends with a note on how to read on.
+    The first line starts at `column`. Wherever text is left, a note says how to read on.
     """
     text = with_newlines(Document.parse(data).text)
     if not text:
@@ -98,10 +98,13 @@ def excerpt(data: bytes, offset: int, limit: int, redact: Redactor) -> str:
         raise GoferError(f"The file has only {count(len(lines), 'line')}.")
     # Each line takes at least one character, so more lines than that could never be shown.
     end = start + min(limit, MAX_CHARACTERS)
-    shown = []
+    redacted = redacted_lines(lines, start, end, redact)
+    if column > max(len(redacted[0]), 1):
+        raise GoferError(f"Line {start + 1} has only {count(len(redacted[0]), 'character')}.")
+    shown: list[str] = []
     characters_left = MAX_CHARACTERS
-    for number, line in enumerate(_redacted_lines(lines, start, end, redact), start + 1):
-        numbered = f"{number}\t{shorten(line, MAX_LINE)}"
+    for number, line in enumerate(redacted, start + 1):
+        numbered = numbered_line(number, line, 1 if shown else column)
         shown.append(numbered)
         characters_left -= len(numbered)
         if characters_left < 0:
@@ -112,13 +115,22 @@ def excerpt(data: bytes, offset: int, limit: int, redact: Redactor) -> str:
     return "\n".join(shown)
 
 
-def _redacted_lines(lines: Lines, start: int, end: int, redact: Redactor) -> list[str]:
+def numbered_line(number: int, line: str, column: int = 1) -> str:
+    """Return a redacted line with its number, from `column` on and cut if it is long."""
+    start = max(column, 1) - 1
+    end = start + MAX_LINE
+    text = f"…{line[start:end]}" if start else line[:end]
+    if end < len(line):
+        rest = count(len(line) - end, "more character")
+        text += f"… [{rest}: go on with offset {number}, column {end + 1}]"
+    return f"{number}\t{text}"
+
+
+def redacted_lines(lines: Lines, start: int, end: int, redact: Redactor) -> list[str]:
     """Return `lines[start:end]`, redacted together with the lines around, which a key may span."""
     wider_start = max(start - _MARGIN_LINES, 0)
     wider_end = min(end + _MARGIN_LINES, len(lines))
-    wider = "\n".join(
-        lines[index][:_LONGEST_REDACTED_LINE] for index in range(wider_start, wider_end)
-    )
+    wider = "\n".join(lines[index] for index in range(wider_start, wider_end))
     return redact(wider).split("\n")[start - wider_start : end - wider_start]
 
 

@@ -6,28 +6,29 @@ import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TypeVar
 
 from subagents.base.errors import GoferError, UsageError
-from subagents.base.globs import matches
+from subagents.base.globs import covers, matches
 from subagents.base.paths import is_under
-from subagents.base.text import decode, one_line, shorten
+from subagents.base.text import one_line
 from subagents.checkouts.folder import LooseFolder, empty_git_dir
 from subagents.core.events import FileTouched
 from subagents.engine import Context
-from subagents.git.grep import GrepHit, grep
+from subagents.git.grep import grep
 from subagents.git.queries import has_object
 from subagents.git.repository import Repository
 from subagents.git.secret_files import without_secret_files
-from subagents.tools.reading import join_entries, may_show, open_for_reading
+from subagents.tools.hits import FileHits, show_hits
+from subagents.tools.reading import MAX_CHARACTERS, join_entries, may_show, open_for_reading
 from subagents.tools.tool import Tool
 from subagents.tools.view import ResolvedPath, WorkspaceView
 
 MAX_HITS = 100
-_MAX_HIT_LENGTH = 240
 # Where rules hide files, git is asked for this many times as many hits as are shown.
 _HIT_FACTOR_WITH_GUARDS = 50
-# This matches a run of base64, as a line in the middle of a private key is.
-_MAYBE_PART_OF_A_KEY = re.compile(r"[A-Za-z0-9+/=]{40}|^\W*[A-Za-z0-9+/=]{16,}\W*$")
+
+Found = TypeVar("Found")
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,8 @@ class GrepCall:
         metadata={"description": "A Perl regex; (?i) ignores case.", "max_length": 2000}
     )
     path: str = field(default=".", metadata={"description": "A file or folder."})
+    glob: str = field(default="", metadata={"description": "As in *.py."})
+    context: int = field(default=0, metadata={"description": "Lines around.", "ge": 0})
 
 
 @dataclass(frozen=True)
@@ -96,11 +99,12 @@ async def grep_files(context: Context, call: GrepCall) -> str:
     limit = MAX_HITS + 1
     if context.permissions.read_guards:  # Hits that the rules hide must not use up the limit.
         limit *= _HIT_FACTOR_WITH_GUARDS
-    path_by_line: dict[str, str] = {}
+    glob = call.glob.strip().removeprefix(f"{context.settings.workspace}/")
+    found_so_far: set[tuple[str, int]] = set()
 
-    async def search(source: _Source) -> list[str]:
-        """Return the matching lines of one source, unless enough have been found already."""
-        if len(path_by_line) > MAX_HITS:
+    async def search(source: _Source) -> list[FileHits]:
+        """Return the hits in one source by file, unless enough have been found already."""
+        if len(found_so_far) > MAX_HITS:
             return []
         part = [f":(literal){source.part}"]
         # One file on disk is searched as a loose one, of which git cannot say that it is tracked.
@@ -113,27 +117,56 @@ async def grep_files(context: Context, call: GrepCall) -> str:
             paths=part,
             limit=limit,
             checked_path=checked_path,
+            is_wanted=lambda inner: _passes_filter(glob, source.path_of(inner)),
         )
         hits = [hit for hit in result.hits if _may_list(view, target, source, hit.path)]
         is_path_at_revision = source.part != "." and source.repository.revision
         if not hits and is_path_at_revision:
             await _require_part_exists(view, target, source)
-        lines = []
-        for hit, text in await _redact_hits(context, source, hits[: MAX_HITS + 1]):
+        files: dict[str, FileHits] = {}
+        for hit in hits[: MAX_HITS + 1]:
             path = source.path_of(hit.path)
-            line = f"{one_line(path)}:{hit.line}: {shorten(text.strip(), _MAX_HIT_LENGTH)}"
-            lines.append(line)
-            path_by_line[line] = path
-        return lines
+            files.setdefault(path, FileHits(path, source.repository)).hits.append(hit)
+            found_so_far.add((path, hit.line))
+        return list(files.values())
 
-    lines, notes = await _search_all(view, target, search)
-    lines = list(dict.fromkeys(lines))
-    if len(lines) > MAX_HITS:
+    files, notes = await _search_all(view, target, search)
+    lines, has_more = await _show_first_hits(context, files, call.context)
+    if has_more:
         notes.append("[There are more: narrow the pattern or the path]")
-    shown = lines[:MAX_HITS]
-    for path in dict.fromkeys(path_by_line[line] for line in shown):
-        context.emit(FileTouched(context.span, path, modified=False))
-    return "\n".join([*(shown or ["No line matches."]), *notes])
+    if not lines:
+        lines = [f"No line matches in {one_line(glob)}." if glob else "No line matches."]
+    return "\n".join([*lines, *notes])
+
+
+def _passes_filter(glob: str, path: str) -> bool:
+    """Return whether `glob` selects a file. It may match from any folder on, and `!` inverts it."""
+    if not glob:
+        return True
+    is_match = covers(f"**/{glob.removeprefix('!')}", path)
+    return not is_match if glob.startswith("!") else is_match
+
+
+async def _show_first_hits(
+    context: Context, files: list[FileHits], lines_around: int
+) -> tuple[list[str], bool]:
+    """Return the lines of as many hits as an answer has room for, and whether there are more."""
+    lines: list[str] = []
+    hits_left = MAX_HITS
+    characters_left = MAX_CHARACTERS
+    # Two sources can hold the same file.
+    for file in {file.path: file for file in files}.values():
+        if hits_left <= 0:
+            return lines, True
+        first_hits = replace(file, hits=file.hits[:hits_left])
+        hits_left -= len(file.hits)
+        context.emit(FileTouched(context.span, file.path, modified=False))
+        for line in await show_hits(first_hits, lines_around, context.redact):
+            characters_left -= len(line) + 1
+            if characters_left < 0:
+                return lines, True
+            lines.append(line)
+    return lines, hits_left < 0
 
 
 async def _require_part_exists(view: WorkspaceView, target: ResolvedPath, source: _Source) -> None:
@@ -141,31 +174,6 @@ async def _require_part_exists(view: WorkspaceView, target: ResolvedPath, source
     name = f"{source.repository.revision}:{source.part}"
     if not await has_object(source.repository.git, name):
         raise view.not_found(target.path)
-
-
-async def _redact_hits(
-    context: Context, source: _Source, hits: list[GrepHit]
-) -> list[tuple[GrepHit, str]]:
-    """Return each hit with its redacted text.
-
-    A line of a private key can be recognised only by the lines around it, so a file that may hold
-    a key is redacted as a whole.
-    """
-    redacted_files: dict[str, list[str]] = {}
-    for path in {hit.path for hit in hits if _MAYBE_PART_OF_A_KEY.search(hit.text)}:
-        content = decode(await source.repository.read(path) or b"")
-        if "PRIVATE KEY" in content:
-            redacted = await asyncio.to_thread(context.redact, content)
-            redacted_files[path] = redacted.split("\n")
-    results = []
-    for hit in hits:
-        if hit.path in redacted_files:
-            # The slice is empty if the file has become shorter since it was searched.
-            text = "".join(redacted_files[hit.path][hit.line - 1 : hit.line])
-        else:
-            text = context.redact(hit.text)
-        results.append((hit, text))
-    return results
 
 
 def _may_list(view: WorkspaceView, start: ResolvedPath, source: _Source, inner: str) -> bool:
@@ -183,15 +191,15 @@ def _may_list(view: WorkspaceView, start: ResolvedPath, source: _Source, inner: 
 
 
 async def _search_all(
-    view: WorkspaceView, target: ResolvedPath, search: Callable[[_Source], Awaitable[list[str]]]
-) -> tuple[list[str], list[str]]:
-    """Search all that is at or below `target`. Return the lines, and a note on each failure.
+    view: WorkspaceView, target: ResolvedPath, search: Callable[[_Source], Awaitable[list[Found]]]
+) -> tuple[list[Found], list[str]]:
+    """Search all that is at or below `target`. Return the finds, and a note on each failure.
 
     If every source fails, the first error is raised.
     """
     slots = asyncio.Semaphore(view.context.settings.git_concurrency)
 
-    async def attempt(source: _Source) -> list[str] | GoferError:
+    async def attempt(source: _Source) -> list[Found] | GoferError:
         """Search one source, and return an error rather than raise it."""
         try:
             async with slots:
@@ -204,16 +212,16 @@ async def _search_all(
 
     sources = await _sources_at(view, target)
     results = await asyncio.gather(*map(attempt, sources))
-    lines = []
+    found = []
     errors = {}
     for source, result in zip(sources, results, strict=True):
         if isinstance(result, GoferError):
             errors[source.prefix] = result
         else:
-            lines += result
+            found += result
     if errors and len(errors) == len(sources):
         raise next(iter(errors.values()))
-    return lines, [f"[{name} was not searched: {error}]" for name, error in errors.items()]
+    return found, [f"[{name} was not searched: {error}]" for name, error in errors.items()]
 
 
 async def _sources_at(view: WorkspaceView, target: ResolvedPath) -> list[_Source]:

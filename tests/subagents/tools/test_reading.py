@@ -68,7 +68,7 @@ async def test_what_is_off_limits_is_neither_read_nor_searched(
         ({"path": "api/logo.png/x"}, "Not a directory"),
         ({"path": "a\0b"}, "not a path"),
         ({"path": "\ud800"}, "path"),
-        ({"file": "x"}, "file: there is no such argument. read_file takes: path, offset, limit."),
+        ({"file": "x"}, "file: there is no such argument. read_file takes: path, offset, limit"),
         ({"path": 3}, "path: Input should be a valid string"),
         ({"path": "x", "limit": 0}, "limit: Input should be greater"),
     ],
@@ -171,3 +171,92 @@ async def test_a_rule_about_reading_holds_for_searches_and_errands(make_repo, se
         assert not person.asked
         assert "deal.md:1" in await agent.ok("grep", pattern="needle", path="api/legal")
         assert len(person.asked) == 1
+
+
+async def test_grep_shows_the_lines_around_with_their_indentation(make_repo, new_context):
+    code = "def f():\r\n    a = 1\r\n\tb = 1\r\n    return\r\n\r\nx\r\nc = 1\r\n"
+    make_repo("api", {"a.py": code})
+    async with run_with(await new_context()) as agent:
+        assert await agent.ok("grep", pattern="a = ") == "api/a.py:2:     a = 1"
+        assert (await agent.ok("grep", pattern="= 1", context=1)).splitlines() == [
+            "api/a.py-1- def f():",
+            "api/a.py:2:     a = 1",
+            "api/a.py:3: \tb = 1",
+            "api/a.py-4-     return",
+            "api/a.py-6- x",
+            "api/a.py:7: c = 1",
+        ]
+
+
+@pytest.mark.parametrize(
+    ("glob", "paths"),
+    [
+        ("*.py", ["api/src/b.py"]),
+        ("src/**/*.{py,rs}", ["api/src/b.py", "api/src/c.rs"]),
+        ("api/src/*.rs", ["api/src/c.rs"]),
+        ("!*.txt", ["api/src/b.py", "api/src/c.rs"]),
+        ("*.go", ["No line matches in *.go."]),
+    ],
+)
+async def test_files_that_the_glob_leaves_out_do_not_use_up_the_limit(
+    make_repo, new_context, glob, paths
+):
+    make_repo("api", {"a.txt": "needle\n" * 500, "src/b.py": "needle\n", "src/c.rs": "needle\n"})
+    async with run_with(await new_context()) as agent:
+        found = await agent.ok("grep", pattern="needle", glob=glob)
+    assert [line.partition(":")[0] for line in found.splitlines()] == paths
+
+
+async def test_much_context_is_cut_with_a_note(make_repo, new_context):
+    make_repo("api", {"a.txt": ("needle\n" + "some other words\n" * 50) * 90})
+    async with run_with(await new_context()) as agent:
+        found = await agent.ok("grep", pattern="needle", context=10**9)
+    assert len(found) < 30_100 and "There are more" in found
+
+
+@pytest.mark.parametrize("filler", ["a;", "é;", f"{TOKEN};"])
+async def test_a_match_far_into_a_line_is_shown_and_can_be_read(make_repo, new_context, filler):
+    make_repo("api", {"app.js": f"\n{filler * 2500}before(needle, 42){filler * 2500}\nend\n"})
+    async with run_with(await new_context()) as agent:
+        found = await agent.ok("grep", pattern=r"ne+dle\K,")
+        column = int(found.removesuffix("]").rpartition("[from column ")[2])
+        read = await agent.ok("read_file", path="api/app.js", offset=2, column=column)
+    assert found.startswith("api/app.js:2: …") and len(found) < 300
+    assert "before(needle, 42)" in found and "before(needle, 42)" in read[:120]
+    assert read.endswith(f"go on with offset 2, column {column + 2000}]\n3\tend")
+    assert "a1a1" not in found + read
+
+
+async def test_a_long_line_is_read_in_pages_that_never_split_a_secret(workspace, new_context):
+    line = f"{'x ' * 995}{TOKEN} {'y ' * 9000}{KEY}".replace("\n", "\\n")
+    (workspace / "data").write_text(line)
+    async with run_with(await new_context()) as agent:
+        columns = range(1, 20_002, 2000)
+        pages = [await agent.ok("read_file", path="data", column=column) for column in columns]
+        beyond = await agent.call("read_file", path="data", column=30_000)
+    text = "".join(page.removeprefix("1\t").removeprefix("…").partition("…")[0] for page in pages)
+    assert text == f"{'x ' * 995}[redacted] {'y ' * 9000}[redacted]\\n"
+    assert beyond.text == "Line 1 has only 20,013 characters."
+
+
+async def test_context_and_globs_show_no_secret_and_no_guarded_file(
+    make_repo, set_env, new_context
+):
+    files = {".env": "NOTE=needle\n", "hr/pay.py": "needle\n", "a.py": f"{TOKEN}\nneedle\n{KEY}"}
+    make_repo("api", files)
+    set_env(GOFER_DENY="read_file(api/hr)")
+    async with run_with(await new_context()) as agent:
+        found = await agent.ok("grep", pattern="needle", context=2, glob="{.env,*.py}")
+    assert found.splitlines() == [
+        "api/a.py-1- [redacted]",
+        "api/a.py:2: needle",
+        "api/a.py-3- [redacted]",
+        "api/a.py-4- ",
+    ]
+
+
+async def test_a_match_beyond_what_is_read_of_a_file_is_still_shown(workspace, new_context):
+    (workspace / "log").write_text(f"{'. ' * 500}\n" * 16_100 + "needle\n")
+    async with run_with(await new_context()) as agent:
+        found = await agent.ok("grep", pattern="needle", context=1)
+    assert found.startswith("log:16101: needle\n[log is too large")
