@@ -7,12 +7,12 @@ import re
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from subagents.base.concurrency import finish_even_if_cancelled
-from subagents.base.errors import Denied, GitError, GoferError
+from subagents.base.errors import Denied, GitError, GoferError, UsageError
 from subagents.base.files import load, save
 from subagents.base.paths import group_by_folder
 from subagents.base.text import one_line, with_newlines
@@ -22,11 +22,13 @@ from subagents.git.attributes import read_attribute
 from subagents.inputs.files import require_no_secret_file
 from subagents.secrets.redaction import REDACTED, is_secret_file
 from subagents.tools.document import MAX_FILE_BYTES, Document
+from subagents.tools.edits import Edit, TextNotFound, apply_edits, closest_lines
 from subagents.tools.execution import authorize
+from subagents.tools.reading import READ_FILE
 from subagents.tools.tool import Tool
 from subagents.tools.view import ResolvedPath, WorkspaceView
 
-_TEXT = {"max_length": 1_000_000}
+_LONGEST_TEXT = 1_000_000
 _PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY[\s\S]{0,12000}?-----END [A-Z ]*-----")
 _LINE = re.compile(r".*\n|.+")
 # Checking a file and replacing it are one step, for every run in this process.
@@ -40,14 +42,31 @@ TextChange = Callable[[Document | None, bool], str]
 @dataclass(frozen=True)
 class WriteCall:
     path: str
-    content: str = field(metadata=_TEXT)
+    content: str = field(metadata={"max_length": _LONGEST_TEXT})
 
 
 @dataclass(frozen=True)
 class EditCall:
     path: str
-    old: str = field(metadata=_TEXT | {"description": "Text that occurs once.", "min_length": 1})
-    new: str = field(metadata=_TEXT)
+    old: str = ""
+    new: str | None = None
+    replace_all: bool = False
+    edits: tuple[Edit, ...] = ()
+
+    def all_edits(self) -> list[Edit]:
+        """Return the edits that the call asks for, or raise UsageError if one is incomplete."""
+        edits = list(self.edits)
+        if self.old or self.new or not edits:
+            if self.new is None:
+                raise UsageError("Give `old` and `new`, or a list of them as `edits`.")
+            edits.insert(0, Edit(self.old, self.new))
+        if not all(edit.old for edit in edits):
+            raise UsageError("`old` is empty. Give the text to replace, or use write_file.")
+        if sum(len(edit.new) for edit in edits) > _LONGEST_TEXT:
+            raise UsageError(f"One call may write {_LONGEST_TEXT:,} characters. Split the change.")
+        if self.replace_all:
+            return [replace(edit, replace_all=True) for edit in edits]
+        return edits
 
 
 async def write_file(context: Context, call: WriteCall) -> str:
@@ -65,29 +84,13 @@ async def write_file(context: Context, call: WriteCall) -> str:
 
 
 async def edit_file(context: Context, call: EditCall) -> str:
-    """Run the `edit_file` tool: replace a piece of text that occurs exactly once in a file."""
+    """Run the `edit_file` tool: make all of the call's replacements in a file, or none."""
+    edits = call.all_edits()
 
     def change(document: Document | None, is_changed_by_other: bool) -> str:
-        """Return the file's text with the one occurrence of `old` replaced, or raise."""
         if document is None:
             raise GoferError("There is no such file. To create it, use write_file.")
-        text = document.text
-        # The model need not know which line endings the file has.
-        old_lines = call.old.replace("\r\n", "\n").split("\n")
-        pattern = re.compile(r"\r?\n".join(map(re.escape, old_lines)))
-        match = pattern.search(text)
-        if not match and REDACTED in call.old:
-            raise GoferError(f"{REDACTED} stands for a secret. Edit the text around it.")
-        if not match:
-            cause = "That text is not in the file"
-            if is_changed_by_other:
-                cause = "Someone else has changed the file"
-            raise GoferError(f"{cause}. Read it, and copy `old` exactly, without line numbers.")
-        # A second match may overlap the first, but the `\n` of a `\r\n` does not start a new one.
-        next_start = match.start() + (2 if match[0].startswith("\r\n") else 1)
-        if pattern.search(text, next_start):
-            raise GoferError("That text occurs more than once. Give more of the lines around it.")
-        return text[: match.start()] + document.styled(call.new) + text[match.end() :]
+        return apply_edits(document, edits)
 
     return await _change_file(context, EDIT_FILE, call.path, change)
 
@@ -250,7 +253,12 @@ class _Draft:
             since = workbench.changes.started
         agent = self.view.context.span
         is_changed_by_other = workbench.changes.is_news(agent, target.path, stamp, since)
-        new_text = self.change(document, is_changed_by_other)
+        try:
+            new_text = self.change(document, is_changed_by_other)
+        except TextNotFound as error:
+            assert document
+            cause = "Someone else has changed the file. " if is_changed_by_other else ""
+            raise GoferError(f"{cause}{error} {self._advice(document, error.edit)}") from None
         old_text = document.text if document else ""
         if document:
             document.require_same_encoding(new_text)
@@ -260,6 +268,20 @@ class _Draft:
                 "Use edit_file on the text around it, or leave the secret to a person."
             )
         return _Revision(document, new_text, is_changed_by_other)
+
+    def _advice(self, document: Document, edit: Edit) -> str:
+        """Return how to mend an edit whose text is not found, with the lines that are most like it.
+
+        Nobody has approved the call yet, so lines are shown only if reading them needs no approval.
+        """
+        context = self.view.context
+        reading = context.permissions.decide(READ_FILE.action(path=self.target.path))
+        lines = ""
+        if reading.answer == "allow":
+            lines = closest_lines(document, edit.old, context.redact)
+        if not lines:
+            return "Read it, and copy `old` exactly, without line numbers."
+        return f"Copy `old` exactly, with its spaces and no line numbers. The closest is:\n{lines}"
 
 
 def _unified_diff(old: str, new: str, *, old_name: str, new_name: str) -> str:
@@ -284,7 +306,7 @@ WRITE_FILE = Tool(
 )
 EDIT_FILE = Tool(
     name="edit_file",
-    description="Replace one exact piece of a text file.",
+    description="Replace exact text in a file: old by new, or all of edits.",
     arguments=EditCall,
     function=edit_file,
     effect="writes",
