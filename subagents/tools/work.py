@@ -19,7 +19,7 @@ from subagents.forges.hosts import forge_host_of, is_same_repository
 from subagents.forges.pages import pull_page
 from subagents.git.repository import Repository
 from subagents.inputs.freshness import catch_up_for
-from subagents.inputs.logs import failing_lines
+from subagents.inputs.logs.command_output import failure_first, without_progress
 from subagents.permissions import Action
 from subagents.testing.runs import TestedTree, commands_for
 from subagents.tools.execution import authorize
@@ -32,7 +32,7 @@ _REF = {"max_length": 300}
 _SHORTEST_COMMIT_ID = 7
 # Of the output of tests that passed, the agent gets this many characters from the end.
 _PASSING_OUTPUT_LENGTH = 1000
-_CAUSE_TOKENS = 90
+_FAILING_OUTPUT_LENGTH = 12_000
 _LONGEST_LINT_OUTPUT = 4000
 
 
@@ -182,7 +182,7 @@ async def _revert_commit(context: Context, call: RevertCommitCall) -> str:
 
 
 async def _run_tests(context: Context, call: InRepository) -> str:
-    """Run the `run_tests` tool: return the verdict and the end of the output.
+    """Run the `run_tests` tool: return the verdict, and then the failure or the output's end.
 
     The work is formatted first, so that what is tested is what will be committed. Files that have
     passed already are not tested again. Raises GoferError unless the tests pass.
@@ -202,32 +202,26 @@ async def _run_tests(context: Context, call: InRepository) -> str:
     if result.status != "passed":
         result = await tested.run(context.engine.sandbox, may_connect)
     verdict = f"{result}. {describe_left_out(work.left_out)}".strip()
-    notes = _describe_format_and_lint(formatting, result)
+    notes = _describe_format_and_lint(context, formatting, result)
     if result.status != "passed":
-        cause = _cause_of(context, result, has_notes=bool(notes))
-        raise GoferError("\n".join([verdict, *cause, *notes, result.output]))
-    return "\n".join([verdict, *notes, result.output[-_PASSING_OUTPUT_LENGTH:]])
+        failure = failure_first(result.output, context.redact, _FAILING_OUTPUT_LENGTH)
+        raise GoferError("\n".join(filter(None, [verdict, failure, *notes])))
+    output = without_progress(result.output)[-_PASSING_OUTPUT_LENGTH:]
+    if notes and output:
+        notes.append("The tests printed:")
+    return "\n".join([verdict, *notes, output])
 
 
-def _describe_format_and_lint(formatting: FormatReport, tests: TestRun) -> list[str]:
+def _describe_format_and_lint(
+    context: Context, formatting: FormatReport, tests: TestRun
+) -> list[str]:
     """Return what the formatter and the linter did, with the output of each that failed."""
     notes = [str(formatting), both_ends(formatting.output, _LONGEST_LINT_OUTPUT)]
     if tests.lint:
         notes.append(f"{tests.lint_summary}.")
         if tests.lint.status != "passed":
-            notes.append(both_ends(tests.lint.output, _LONGEST_LINT_OUTPUT))
-    notes = [note for note in notes if note]
-    if notes and tests.output:
-        notes.append("The tests printed:")
-    return notes
-
-
-def _cause_of(context: Context, tests: TestRun, *, has_notes: bool) -> list[str]:
-    """Return the cause of a failure, to follow the verdict: people see only a result's start."""
-    cause = failing_lines(tests.output, context.redact, _CAUSE_TOKENS)
-    if cause == tests.output.strip("\n"):  # The output is short, and need not be repeated.
-        return []
-    return [cause] if has_notes else [cause, "The tests printed:"]
+            notes.append(failure_first(tests.lint.output, context.redact, _LONGEST_LINT_OUTPUT))
+    return [note for note in notes if note]
 
 
 WORK_TOOLS: tuple[Tool[Any], ...] = (

@@ -10,6 +10,7 @@ from subagents.checkouts.own_checkout import OwnCheckout
 from subagents.checkouts.repo_settings import settings_of
 from subagents.checkouts.topic import TopicWork
 from subagents.git.repository import Repository
+from subagents.inputs.logs.command_output import failure_first
 from subagents.permissions import Action
 from subagents.sandbox.command import Mount, MountKind
 from subagents.sandbox.version_managers import variables_for_checkout
@@ -151,7 +152,9 @@ async def _make_install(
         try:
             return await ensure_install(files, steps, tree)
         except SetupFailed as failure:
-            output = failure.result.output[-_LONGEST_SETUP_OUTPUT:]
+            output = failure_first(
+                failure.result.output, view.context.redact, _LONGEST_SETUP_OUTPUT
+            )
             failures[entry] = f"[Nothing was installed, since {failure}]\n{output}"
     if failures[entry] not in notes:
         notes.append(failures[entry])

@@ -11,6 +11,7 @@ from subagents.base.errors import GoferError
 from subagents.base.process import run_process
 from subagents.base.text import listed, strip_colours
 from subagents.checkouts.own_checkout import OwnCheckout
+from subagents.inputs.logs.command_output import failure_first, without_progress
 from subagents.sandbox.causes import describe_refusal
 from subagents.sandbox.command import Command, Mount, MountKind, Network, SandboxError
 from subagents.sandbox.sandbox import UNATTENDED_VARIABLES
@@ -141,7 +142,7 @@ class ShellRun:
         return notes
 
     def _clean_output(self, harmless_lines: Collection[str]) -> str:
-        """Return the output as plain, redacted text, without its middle if it is long.
+        """Return the output as plain, redacted text, cut if it is long. A failure comes first.
 
         The `harmless_lines` keep their values, even where the output looks like a `.env`.
         """
@@ -152,6 +153,9 @@ class ShellRun:
             return self._view.context.redact("\n".join(lines))
 
         text = strip_colours(self._output.decode(errors="replace")).replace("\r\n", "\n").rstrip()
+        if self.failure:
+            return failure_first(clean(text), self._view.context.redact, 2 * _SHOWN_AT_EACH_END)
+        text = without_progress(text, keep_passed_tests=True)
         if len(text) <= 2 * _SHOWN_AT_EACH_END:
             return clean(text)
         start = clean(text[: _SHOWN_AT_EACH_END + _MARGIN])
