@@ -1,12 +1,11 @@
-"""The JSON that the `task` tool gives an agent about the subagents that it ran."""
+"""The text that the `task` tool gives an agent about the subagents that it ran."""
 
-import json
 from collections import Counter
+from collections.abc import Sequence
 from statistics import fmean
-from typing import Any
 
 from subagents.agents.result import AgentResult
-from subagents.base.text import shorten
+from subagents.base.text import count, one_line, shorten
 from subagents.core.usage import Usage
 
 LONGEST_REPORT = 20_000
@@ -14,75 +13,82 @@ _MOST_FILES_LISTED = 40
 
 
 def single_task_report(result: AgentResult) -> str:
-    """Return one subagent's result as JSON."""
-    return _compact_json(_describe_result(result))
+    """Return one subagent's status, what it used and touched, and then its own words."""
+    name = one_line(f"{result.agent} ({result.label})" if result.label else result.agent)
+    lines = [f"{name}: {result.status}. {result.error or ''}".rstrip()]
+    # A task that was refused has no label, and no agent that could touch a file or take time.
+    if result.label:
+        lines.append(_describe_use(result.seconds, result.turns, result.tool_calls, result.usage))
+    only_read = [path for path in result.files_referenced if path not in result.files_modified]
+    lines += _list_files("Changed", result.files_modified)
+    lines += _list_files("Read", only_read)
+    lines += [f"Notice: {notice}" for notice in result.notices]
+    if result.text:
+        lines.append("Report:" if result.ok else "Partial findings:")
+        lines.append(shorten(result.text, LONGEST_REPORT))
+    return "\n".join(lines)
 
 
 def parallel_tasks_report(results: list[AgentResult], seconds: float) -> str:
-    """Return, as JSON, the results of subagents that ran side by side, and their totals."""
-    described = [_describe_result(result) for result in results]
-    return _compact_json({"results": described, "synthesis": _synthesize(results, seconds)})
+    """Return the totals of subagents that ran side by side, and their reports, failures first."""
+    failed = []
+    completed = []
+    for number, result in enumerate(results, 1):
+        report = f"[Task {number}] {single_task_report(result)}"
+        if result.ok:
+            completed.append(report)
+        else:
+            failed.append(report)
+    verdict = f"{len(completed)} of {count(len(results), 'task')} completed."
+    totals = "\n".join([verdict, *_describe_totals(results, seconds)])
+    return "\n\n".join([totals, *failed, *completed])
 
 
-def _describe_result(result: AgentResult) -> dict[str, Any]:
-    """Return a result's fields. The empty ones are left out, except for what it cost."""
-    text_key = "report" if result.ok else "partial_findings"
-    fields = {
-        "agent_type": result.agent,
-        "label": result.label,
-        "status": result.status,
-        "error": result.error,
-        text_key: shorten(result.text, LONGEST_REPORT),
-        "seconds": round(result.seconds, 1),
-        "turns": result.turns,
-        "files_referenced": list(result.files_referenced[:_MOST_FILES_LISTED]),
-        "files_modified": list(result.files_modified[:_MOST_FILES_LISTED]) or None,
-        "tool_calls": result.tool_calls,
-        "cached": result.usage.cached or None,
-        "notices": list(result.notices) or None,
-    }
-    filled = {key: value for key, value in fields.items() if value not in (None, "")}
-    return filled | {"tokens": result.usage.tokens, "cost_usd": result.usage.cost_usd}
+def _describe_totals(results: list[AgentResult], seconds: float) -> list[str]:
+    """Return what several agents used together, and the files that they have in common."""
+    ran = [result for result in results if result.label]
+    if len(ran) < 2:
+        return []
+    usage = Usage()
+    tool_calls: Counter[str] = Counter()
+    for result in ran:
+        usage.add(result.usage)
+        tool_calls.update(result.tool_calls)
+    turns = sum(result.turns for result in ran)
+    mean_seconds = fmean(result.seconds for result in ran)
+    readers = Counter(path for result in ran for path in result.files_referenced)
+    writers = Counter(path for result in ran for path in result.files_modified)
+    by_all = [path for path, agents in readers.items() if agents == len(ran)]
+    by_several = [path for path, agents in readers.items() if 1 < agents < len(ran)]
+    changed_by_several = [path for path, agents in writers.items() if agents > 1]
+    return [
+        f"{_describe_use(seconds, turns, tool_calls, usage)} A task took {mean_seconds:.1f} s "
+        "on average.",
+        *_list_files("Changed by several", changed_by_several),
+        *_list_files("Touched by all", by_all),
+        *_list_files("Touched by several", by_several),
+    ]
 
 
-def _synthesize(results: list[AgentResult], seconds: float) -> dict[str, Any]:
-    """Return the totals of several results, and the files that their agents have in common."""
-    total = Usage()
-    for result in results:
-        total.add(result.usage)
-    readers = Counter(path for result in results for path in result.files_referenced)
-    writers = Counter(path for result in results for path in result.files_modified)
-    # A task that was refused has no label, and no agent that could touch a file or take time.
-    durations = [result.seconds for result in results if result.label]
-    agents_that_ran = len(durations)
-    touched_by_all = [path for path, agents in readers.items() if agents == agents_that_ran]
-    return {
-        "completed": sum(result.ok for result in results),
-        "failed": sum(not result.ok for result in results),
-        "seconds": round(seconds, 1),
-        "mean_seconds": round(fmean(durations), 1) if durations else None,
-        "turns": sum(result.turns for result in results),
-        "tool_calls": sum(sum(result.tool_calls.values()) for result in results),
-        "tokens": total.tokens,
-        "cost_usd": total.cost_usd,
-        "files_touched": _first_paths(sorted(readers)),
-        "files_touched_by_all": _first_paths(sorted(touched_by_all)),
-        "files_referenced_by_several": _paths_of_several_agents(readers),
-        "files_modified_by_several": _paths_of_several_agents(writers),
-    }
+def _describe_use(seconds: float, turns: int, tool_calls: dict[str, int], usage: Usage) -> str:
+    """Return a sentence with the time, the calls, the tokens and the cost of some work."""
+    if usage.cached and not usage.tokens:
+        return "From the cache, at no cost."
+    calls = count(sum(tool_calls.values()), "tool call")
+    if tool_calls:
+        by_tool = ", ".join(f"{number} {tool}" for tool, number in tool_calls.items())
+        calls += f" ({by_tool})"
+    parts = [f"{seconds:.1f} s", count(turns, "turn"), calls, count(usage.tokens, "token")]
+    if usage.cost_usd is not None:
+        parts.append(f"${usage.cost_usd:.4f}")
+    return f"Used {', '.join(parts)}."
 
 
-def _first_paths(paths: list[str]) -> list[str]:
-    """Return the first paths, followed by a count of those that are left out."""
-    left_out = len(paths) - _MOST_FILES_LISTED
-    if left_out <= 0:
-        return paths
-    return [*paths[:_MOST_FILES_LISTED], f"and {left_out:,} more"]
-
-
-def _paths_of_several_agents(agents_by_path: Counter[str]) -> list[str]:
-    return [path for path, agents in agents_by_path.most_common(_MOST_FILES_LISTED) if agents > 1]
-
-
-def _compact_json(value: dict[str, Any]) -> str:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+def _list_files(heading: str, paths: Sequence[str]) -> list[str]:
+    """Return a line with the first paths and a count of the others, or no line if there is none."""
+    if not paths:
+        return []
+    names = [one_line(path) for path in sorted(paths)[:_MOST_FILES_LISTED]]
+    if len(paths) > _MOST_FILES_LISTED:
+        names.append(f"and {len(paths) - _MOST_FILES_LISTED:,} more")
+    return [f"{heading}: {', '.join(names)}"]

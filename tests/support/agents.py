@@ -36,9 +36,9 @@ def script(model, opening, subagent, closing="Done."):
 
 def last_report(model):
     """What the chat agent's last call of `task` gave."""
-    result = json.loads(model.requests[-1].tool_results[-1])
+    text = model.requests[-1].tool_results[-1]
     # The OpenAI format wraps a failed call's text.
-    return json.loads(result["error"]) if list(result) == ["error"] else result
+    return json.loads(text)["error"] if text.startswith('{"error"') else text
 
 
 def unpaired_calls(request):

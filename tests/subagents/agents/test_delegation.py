@@ -76,10 +76,10 @@ async def test_five_explorers_run_at_once_and_are_summed_up(each_model, api, new
 
     answer = await take_turn((await new_context()).listening(progress), "t", "look around")
 
-    report = last_report(each_model)
-    assert crowd.most == 5 and [item["report"] for item in report["results"]] == ["Found."] * 5
-    assert (report["synthesis"]["completed"], report["synthesis"]["tokens"]) == (5, 550)
-    assert answer.usage.model_calls == 7 and answer.usage.cost_usd > report["synthesis"]["cost_usd"]
+    totals, *reports = last_report(each_model).split("\n\n")
+    assert crowd.most == 5 and [it.partition("Report:\n")[2] for it in reports] == ["Found."] * 5
+    assert totals.startswith("5 of 5 tasks completed.") and "550 tokens, $0.0" in totals
+    assert answer.usage.model_calls == 7
     assert [(step.label, step.state, step.turn, step.max_turns) for step in progress.subagents] == [
         (f"Find Part{n}", "completed", 1, 15) for n in range(5)
     ]
@@ -119,11 +119,13 @@ async def test_one_failure_does_not_sink_its_siblings(each_model, api, new_conte
 
     answer = await take_turn(await new_context(), "t", "go")
 
-    failed, read, unknown, blank = last_report(each_model)["results"]
-    assert answer.status == "success" and "no good" in failed["error"]
-    assert (read["status"], read["turns"], read["tool_calls"]) == ("completed", 2, {"read_file": 1})
-    assert read["files_referenced"] == ["api/auth.py"]
-    assert "Try explore" in unknown["error"] and "empty" in blank["error"]
+    totals, failed, unknown, blank, read = last_report(each_model).split("\n\n")
+    assert answer.status == "success" and totals.startswith("1 of 4 tasks completed.")
+    assert failed.startswith("[Task 1] explore (Job Fail): error.") and "no good" in failed
+    assert read.startswith("[Task 2] explore (Job Read): completed.")
+    assert "2 turns, 1 tool call (1 read_file)" in read
+    assert read.endswith("\nRead: api/auth.py\nReport:\nIn auth.py.")
+    assert "Try explore" in unknown and "empty" in blank
 
 
 @pytest.mark.parametrize("arguments", [{}, task("a") | {"parallel_tasks": [task("b")]}])
@@ -184,7 +186,7 @@ async def test_a_subagents_approval_reaches_the_caller_and_stops_its_clock(
 
     answer = await take_turn(replace(await new_context(), approver=slow_person), "t", "go")
 
-    assert (person.asked[0].agent, last_report(each_model)["status"]) == ("Add File", "completed")
+    assert person.asked[0].agent == "Add File" and ": completed." in last_report(each_model)
     assert answer.files_modified == ("api/new.py",)
 
 
@@ -211,8 +213,9 @@ async def test_running_out_of_time_fails_and_keeps_the_findings(
     await turn
 
     report = last_report(model)
-    assert report["status"] == "timed_out" and "GOFER_SUBAGENT_TIMEOUT" in report["error"]
-    assert all(part in report["partial_findings"] for part in ("Probably auth.py.", "def login"))
+    verdict, findings = report.split("Partial findings:\n")
+    assert ": timed_out." in verdict and "GOFER_SUBAGENT_TIMEOUT" in verdict
+    assert all(part in findings for part in ("Probably auth.py.", "def login"))
 
 
 async def test_nesting_does_not_deadlock_on_one_seat(model, set_env, new_context):
@@ -233,8 +236,8 @@ async def test_the_limit_on_calls_holds_across_parallel_children(model, set_env,
     await take_turn(await new_context(), "t", "go")
 
     report = last_report(model)
-    assert sum(map(is_subagent, model.requests)) == report["synthesis"]["completed"] == 3
-    assert "GOFER_MAX_SUBAGENT_CALLS" in report["results"][-1]["error"]
+    assert sum(map(is_subagent, model.requests)) == 3 and report.startswith("3 of 5 tasks")
+    assert "GOFER_MAX_SUBAGENT_CALLS" in report.split("\n\n")[1]
 
 
 async def test_a_subagent_stops_before_it_passes_its_tokens(model, set_env, new_context):
@@ -245,8 +248,8 @@ async def test_a_subagent_stops_before_it_passes_its_tokens(model, set_env, new_
     await take_turn(await new_context(), "t", "go")
 
     report = last_report(model)
-    assert (report["status"], report["tokens"]) == ("error", 14_200)
-    assert "GOFER_MAX_SUBAGENT_TOKENS" in report["error"] and report["partial_findings"]
+    assert ": error." in report and "14,200 tokens" in report
+    assert "GOFER_MAX_SUBAGENT_TOKENS" in report and "Partial findings:" in report
 
 
 async def test_the_operator_can_limit_subagents_tools_or_turn_them_off(model, set_env, new_context):
@@ -277,7 +280,7 @@ async def test_siblings_share_a_board_that_no_other_run_sees(model, new_context)
     context = await new_context()
     script(model, in_parallel(task("post this"), task("read that")), subagent)
     await take_turn(context, "t", "go")
-    assert last_report(model)["results"][1]["report"] == "explore (Post This): auth is in api"
+    assert last_report(model).endswith("Report:\nexplore (Post This): auth is in api")
 
     assert (await take_turn(context, "t", "@explore read that")).text == "No notes yet."
 
@@ -294,8 +297,8 @@ async def test_parallel_writers_cannot_overwrite_each_other(model, api, set_env,
 
     await take_turn(await new_context(), "t", "go")
 
-    results = last_report(model)["results"]
-    (winner,) = [json.loads(item["report"])[0] for item in results if "files_modified" in item]
+    (report,) = [it for it in last_report(model).split("\n\n") if "\nChanged: api/new.py" in it]
+    winner = json.loads(report.partition("Report:\n")[2])[0]
     assert (api.path / "new.py").read_text() == winner
 
 
@@ -306,6 +309,6 @@ async def test_a_bug_in_one_subagent_spares_the_others(model, new_context, monke
 
     await take_turn(await new_context(), "t", "go")
 
-    broken, sound = last_report(model)["results"]
-    assert (broken["error"], sound["report"]) == ("Gofer hit a bug (TypeError).", "Worked.")
+    _, broken, sound = last_report(model).split("\n\n")
+    assert "error. Gofer hit a bug (TypeError)." in broken and sound.endswith("\nWorked.")
     assert "Traceback" in caplog.text

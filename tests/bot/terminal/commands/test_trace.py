@@ -107,15 +107,15 @@ def test_a_parallel_run_has_the_same_figures_in_its_synthesis_and_its_trace(
     script(model, in_parallel(*jobs), subagent)
     gofer("go")
 
-    synthesis = last_report(model)["synthesis"]
+    synthesis = last_report(model).partition("\n\n")[0]
     traced = gofer("trace", "last", "--json").json["delegation"]
     lines = gofer("trace", "last").out.splitlines()[1:6]
 
-    for figures in (synthesis, traced):
-        assert (figures["tool_calls"], figures["files_touched_by_all"]) == (4, ["api/a.py"])
-        assert figures["files_touched"] == ["api/a.py", "api/b.py"]
+    assert "4 tool calls" in synthesis and synthesis.endswith("Touched by all: api/a.py")
+    assert (traced["tool_calls"], traced["files_touched_by_all"]) == (4, ["api/a.py"])
+    assert traced["files_touched"] == ["api/a.py", "api/b.py"]
     mean = sum(agent["seconds"] for agent in traced["subagents"]) / 2
-    assert synthesis["mean_seconds"] == pytest.approx(mean, abs=0.2)
+    assert float(synthesis.split("A task took ")[1].split()[0]) == pytest.approx(mean, abs=0.2)
     assert lines[0].startswith("Subagents: 2 of 2 done · 4 tool calls · ")
     assert lines[2].endswith("3 tool calls · context 25%")
     assert lines[3:] == ["Files touched: api/a.py, api/b.py", "Touched by all: api/a.py"]
