@@ -58,6 +58,18 @@ _UNQUOTED = r"[!#-&*+./0-9:=?-Z^_a-z|~-]"
 _VALUE_END = r"""[,;}"'`]{0,3}(?:\s|\\[rn]|$)"""
 # Random text has what words lack: a digit, or capitals close together.
 _RANDOM = r"(?:\d|[a-z][A-Z]{2}|[A-Z][a-z]{1,2}[A-Z])"
+# A token for the next page of a list grants nothing, and an agent has to send it back. The last
+# names must stand alone, since `fb_page_token` is a secret. So is any name in capitals.
+_PAGING_NAMES = (
+    *("nextpage", "next[_-]page", "prevpage", "prev[_-]page", "previouspage", "previous[_-]page"),
+    *("continuation", "pagination", "paging", "nextcursor", "next[_-]cursor", "startpage"),
+    *(rf"(?<![\w-]){word}" for word in ("page", "next", "cursor", "continue", "skip", "starting")),
+)
+_NO_PAGING_NAME = "".join(
+    rf"(?<!(?i:{name})[Tt]oken)(?<!(?i:{name})[_-][Tt]oken)" for name in _PAGING_NAMES
+)
+# Facebook's key to a page is called a page token too.
+_NO_PAGE_TOKEN = rf"(?:{_NO_PAGING_NAME}|(?={_ASSIGN}(?:{_QUOTE})?EAA[A-Za-z0-9]{{80}}))"
 
 SHAPES = (
     Shape(
@@ -173,7 +185,7 @@ SHAPES = (
         "assigned secret",
         "secret passw token key",
         rf"(?:{_any_case('secret password passwd token api access private auth')})"
-        r"(?i:[_-]?key(?:_base)?|(?<=ret|ord|swd|ken))"
+        rf"(?i:[_-]?key(?:_base)?|(?<=ret|ord|swd|ken)){_NO_PAGE_TOKEN}"
         # `token = parse_v2(x)` and `token=oauth2_token,` are code.
         rf"(?:{_ASSIGN_QUOTED}|{_ASSIGN}(?![\w.]{{1,200}}+[(\[,)<])){_NO_PLACEHOLDER}"
         rf"(?={_VALUE}{{12}})(?={_VALUE}{{0,60}}?{_RANDOM})(?={_VALUE}{{0,60}}?[A-Za-z])"

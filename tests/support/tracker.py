@@ -18,6 +18,17 @@ from mcp.server.stdio import stdio_server
 COMMAND = [sys.executable, "-P", __file__]
 TEXT = {"type": "object", "properties": {"text": {"type": "string"}}}
 TOOLS = dict.fromkeys(("echo", "closeIssue", "env", "fail", "hang", "die"), TEXT)
+PAGE_TOKEN = "CiAKGjBpNDd2Nmp2Zml2cXRwYjBpOXA4"
+
+
+def listing(arguments):
+    """A page as structured content, with the `text` that the caller asks for, if any."""
+    page = {"issues": [7], "nextPageToken": PAGE_TOKEN, "accessToken": PAGE_TOKEN[::-1]}
+    if arguments.get("pageToken") == PAGE_TOKEN:
+        page = {"issues": [8]}
+    text = arguments.get("text", "").replace("JSON", json.dumps(page, indent=1))
+    content = [types.TextContent(text=text)] if text else []
+    return types.CallToolResult(content=content, structured_content=page)
 
 
 def tracker(tools=TOOLS, calls=None):
@@ -42,6 +53,8 @@ def tracker(tools=TOOLS, calls=None):
                 await asyncio.sleep(600)
             case "die":
                 os._exit(1)
+            case "list":
+                return listing(call.arguments)
         return types.CallToolResult(
             content=[types.TextContent(text=text)], is_error=call.name == "fail"
         )

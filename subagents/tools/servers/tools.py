@@ -150,9 +150,11 @@ async def _call(
 
 def _result_text(result: CallToolResult, redact: Redactor) -> str:
     """Return a server's result as redacted text, cut if it is long."""
-    text = "\n".join(map(_block_text, result.content))
-    if not text.strip() and result.structured_content is not None:
-        text = json.dumps(redact.deep(result.structured_content), ensure_ascii=False)
+    texts = [_block_text(block) for block in result.content]
+    data = result.structured_content
+    if data is not None and not _is_said_in(texts, data):
+        texts.append(json.dumps(redact.deep(data), ensure_ascii=False))
+    text = "\n".join(filter(str.strip, texts))
     # Text beyond the cut is redacted too, since half a secret would not be recognised.
     redacted = redact(text[: 2 * _LONGEST_RESULT])
     if max(len(text), len(redacted)) > _LONGEST_RESULT:
@@ -160,6 +162,21 @@ def _result_text(result: CallToolResult, redact: Redactor) -> str:
             f"{redacted[:_LONGEST_RESULT]}\n[Cut from {len(text):,} characters; ask more narrowly.]"
         )
     return redacted or "[nothing]"
+
+
+def _is_said_in(texts: list[str], data: Any) -> bool:
+    """Return whether the texts of a result repeat its structured content, as many servers' do."""
+    values = [_parsed_or_text(text) for text in texts]
+    forms = [*texts, *values, texts, values]
+    # A server has to wrap a tool's answer that is no object, and most call it `result`.
+    return any(data in (form, {"result": form}) for form in forms)
+
+
+def _parsed_or_text(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return text
 
 
 def _block_text(block: ContentBlock) -> str:

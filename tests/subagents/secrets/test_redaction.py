@@ -289,3 +289,38 @@ def test_an_added_line_is_judged_by_its_file_too():
     assert secret_in_line(".env", "MAIL=plum-orchard")
     assert not secret_in_line(".env", "PORT=8080")
     assert not secret_in_line(".env.example", "MAIL=plum-orchard")
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("nextPageToken", "next_page_token", "pageToken", "page_token", "prevPageToken"),
+        *("NextToken", "next_token", "NextContinuationToken", "x-ms-continuation-token"),
+        *("paginationToken", "cursorToken", "nextCursor", "$skiptoken", "StartingToken"),
+    ],
+)
+@pytest.mark.parametrize("form", ['{{"{}": "{}"}}', '{{\\"{}\\":\\"{}\\"}}', "/list?{}={}"])
+def test_a_token_for_the_next_page_is_no_secret(name, form):
+    text = form.format(name, RANDOM[:40])
+    assert redact(text) == text
+
+
+@pytest.mark.parametrize(
+    ("line", "secret"),
+    [
+        ('"fb_page_token": "{}"', RANDOM[:40]),
+        ('"pageAccessToken": "{}"', RANDOM[:40]),
+        ('"statuspageToken": "{}"', RANDOM[:40]),
+        ("PAGE_TOKEN={}", RANDOM[:40]),
+        ('CURSOR_TOKEN = "{}"', RANDOM[:40]),
+        ('page_token = "{}"', f"EAA{RANDOM}"),
+        ('"nextPageToken": "{}"', f"ghp_{RANDOM[:36]}"),
+        (f"/list?pageToken={LETTERS}&access_token={{}}", RANDOM[:40]),
+    ],
+)
+def test_a_secret_that_resembles_a_page_token_still_goes(line, secret):
+    assert redact(line.format(secret)) == line.format("[redacted]")
+
+
+def test_a_known_secret_of_several_lines_keeps_the_line_numbers():
+    assert Redactor(["plum\ncake-77"])("a\nplum\ncake-77\nb") == "a\n[redacted]\n\nb"

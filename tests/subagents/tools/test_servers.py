@@ -22,7 +22,7 @@ from tests.support.pipelines import Jobs, pipeline_of, write
 from tests.support.reading import TOKEN
 from tests.support.team import until
 from tests.support.tools import Person
-from tests.support.tracker import COMMAND, TEXT, Hosted
+from tests.support.tracker import COMMAND, PAGE_TOKEN, TEXT, Hosted
 
 KEY = "quiet-horse-battery"
 
@@ -162,6 +162,32 @@ async def test_no_secret_goes_out_and_a_long_result_is_cut(hosted, new_context):
 
     assert len(long.text) < 30_200 and "Cut from 200,000 characters" in long.text
     assert (failed.status, failed.text.startswith("tracker failed (information")) == ("error", True)
+
+
+async def test_an_agent_pages_through_structured_results(hosted, each_model, new_context):
+    hosted.set_up('allow = ["mcp_tracker_*"]')
+    hosted.tools["list"] = TEXT
+    second_page = call("mcp_tracker_list", pageToken=PAGE_TOKEN)
+    each_model.will(call("mcp_tracker_list"), second_page, "7 and 8.")
+
+    await take_turn(await new_context(), "t", "which issues?")
+
+    pages = [json.loads(it.partition("\n")[2]) for it in each_model.requests[2].tool_results]
+    assert pages == [
+        {"issues": [7], "nextPageToken": PAGE_TOKEN, "accessToken": "[redacted]"},
+        {"issues": [8]},
+    ]
+
+
+@pytest.mark.parametrize("text", ["Found one issue.", "JSON", " "])
+async def test_structured_content_is_said_once_whatever_the_text(hosted, new_context, text):
+    hosted.set_up('allow = ["mcp_tracker_*"]')
+    hosted.tools["list"] = TEXT
+
+    result = await use(await new_context(), "list", text=text)
+
+    assert result.text.count(PAGE_TOKEN) == 1
+    assert text.replace("JSON", "issues") in result.text
 
 
 async def test_odd_names_are_made_valid_and_odd_schemas_cost_one_line(
