@@ -59,7 +59,16 @@ def tracker(tools=TOOLS, calls=None):
             content=[types.TextContent(text=text)], is_error=call.name == "fail"
         )
 
-    return Server("tracker", on_list_tools=list_tools, on_call_tool=call_tool)
+    async def leave_out_empty_content(context, call_next):
+        """As some servers do, though the protocol requires the field."""
+        result = await call_next(context)
+        if isinstance(result, dict) and result.get("content") == []:
+            del result["content"]
+        return result
+
+    server = Server("tracker", on_list_tools=list_tools, on_call_tool=call_tool)
+    server.middleware.append(leave_out_empty_content)
+    return server
 
 
 class Hosted:

@@ -11,6 +11,7 @@ import anyio
 import httpx2
 import mcp_types as types
 from mcp import Client, StdioServerParameters
+from mcp.client import MCPMessage, SendNext
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
@@ -32,6 +33,14 @@ _MOST_PAGES = 100
 _PIPE_READ_BYTES = 2**16
 # With one of these, as with a server error, no call gets through, whatever its arguments.
 _BLOCKING_STATUSES = (401, 403, 404, 405, 429)
+
+
+async def _add_content(message: MCPMessage[Any], send: SendNext) -> Any:
+    """Give a result that has only structured content the `content` that `mcp` insists on."""
+    result = await send(message)
+    if message.method == "tools/call" and result and "structuredContent" in result:
+        return {"content": [], **result}
+    return result
 
 
 class Connection:
@@ -126,7 +135,9 @@ class Connection:
         transport = self._over_http() if self._settings.url else self._over_pipes()
         try:
             with self._scope:
-                async with Client(transport, cache=None, validate_tool_results=False) as client:
+                async with Client(
+                    transport, cache=None, validate_tool_results=False, middleware=[_add_content]
+                ) as client:
                     self._client.set_result(client)
                     await anyio.sleep_forever()
         except Exception as error:
