@@ -1,7 +1,5 @@
 """Scripting a chat agent and its subagents on one model server."""
 
-import json
-
 from subagents.conversations.message import Message
 from subagents.conversations.queue import turn_queue
 from tests.support.model_server import Say
@@ -36,7 +34,7 @@ def script(model, opening, subagent, closing="Done."):
 
 def last_report(model):
     """What the chat agent's last call of `task` gave."""
-    return json.loads(model.requests[-1].tool_results[-1].removeprefix("Error: "))
+    return model.requests[-1].tool_results[-1].removeprefix("Error: ")
 
 
 def unpaired_calls(request):
