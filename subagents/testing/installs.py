@@ -15,6 +15,7 @@ from subagents.base.locks import locked
 from subagents.base.process import ProcessOutput, run_process
 from subagents.checkouts.private_git import PrivateGit
 from subagents.git.gitmodules import GITMODULES
+from subagents.git.past_copy import PastCopy
 from subagents.git.raw_diff import SUBMODULE
 from subagents.sandbox.sandbox import Sandbox
 from subagents.sandbox.version_managers import variables_for_checkout
@@ -139,7 +140,12 @@ async def install_entry(files: RunFiles, steps: StepRunner, tree: str) -> tuple[
     lockfiles = await _lockfiles_in(files.git, tree, setup)
     lockfiles_at_start = await _lockfiles_in(files.git, topic.start, setup)
     is_shared = not topic.is_from_fork and lockfiles == lockfiles_at_start
-    installs = (files.context.settings.home if is_shared else files.git.scratch) / "installs"
+    if not is_shared:
+        folder = files.git.scratch
+    elif isinstance(files.git.source, PastCopy):  # Its installs are deleted with it.
+        folder = files.git.source.scratch
+    else:
+        folder = files.context.settings.home
     key = files.cache_key(
         steps.commands.setup,
         sorted(steps.commands.env.items()),
@@ -150,7 +156,7 @@ async def install_entry(files: RunFiles, steps: StepRunner, tree: str) -> tuple[
         variables_for_checkout(files.git.source.original.path),
         str(files.place) if steps.sandbox.moves_folders else None,
     )
-    return installs / key, topic.start if is_shared else tree
+    return folder / "installs" / key, topic.start if is_shared else tree
 
 
 async def _keep(

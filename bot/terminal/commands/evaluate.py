@@ -1,5 +1,6 @@
-"""`gofer evaluate`, which measures the errands."""
+"""`gofer evaluate`, which measures the errands and the agent."""
 
+import math
 import os
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -10,7 +11,7 @@ import typer
 
 from bot.phrases import dollars
 from bot.terminal.console.diffs import RepoArgument, named_or_here
-from bot.terminal.console.output import print_json, print_note, print_result
+from bot.terminal.console.output import print_error, print_json, print_note, print_result
 from bot.terminal.console.session import JsonFlag, ModelOption, in_context
 from subagents.base.errors import GoferError, UsageError
 from subagents.base.serial import to_json
@@ -23,18 +24,33 @@ from subagents.errands.git_commit_msg.evaluation import Replay, evaluate
 
 app = typer.Typer(add_completion=False)
 
+_DOLLARS_PER_FIX = 2.0
+
 
 class EvaluationOutput(NamedTuple):
     """An evaluation's result, which `--json` prints, and the lines that are printed otherwise."""
 
     result: Any
     lines: list[str]
+    # Why the evaluation failed in part, which makes the exit code 1.
+    error: str | None = None
 
 
 @app.command("evaluate")
 def command(
     repo: RepoArgument = None,
     commits: Annotated[int, typer.Option(min=1, max=1000, help="How many to replay.")] = 20,
+    fixes: Annotated[
+        bool, typer.Option("--fixes", help="Have the agent redo real fixes, judged by their tests.")
+    ] = False,
+    dollars_each: Annotated[
+        float | None,
+        typer.Option(
+            "--dollars",
+            metavar="USD",
+            help=f"The most that one fix may cost, if not {_DOLLARS_PER_FIX:g}.",
+        ),
+    ] = None,
     search: Annotated[
         bool, typer.Option("--search", help="Measure search against plain BM25. Needs no key.")
     ] = False,
@@ -53,17 +69,24 @@ def command(
     model: ModelOption = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Measure a model's commit messages (needs commitlint), or what the errands read."""
-    options = {"--search": search, "--logs": logs, "--reviews": reviews}
+    """Measure a model's commit messages (needs commitlint) or fixes, or what the errands read."""
+    options = {"--fixes": fixes, "--search": search, "--logs": logs, "--reviews": reviews}
     chosen_options = [option for option, value in options.items() if value]
     if len(chosen_options) > 1:
         raise UsageError(
             f"{' and '.join(chosen_options)} are separate evaluations. Give one of them."
         )
-    if model and chosen_options:
+    if model and chosen_options and not fixes:
         raise UsageError(f"{chosen_options[0]} asks no model. Leave out --model.")
+    if dollars_each is not None and not fixes:
+        raise UsageError("--dollars limits the cost of a fix. Add --fixes, or leave it out.")
+    if dollars_each is not None and not 0 < dollars_each < math.inf:
+        raise UsageError("--dollars takes an amount above zero, as in --dollars 0.50.")
 
     async def run_evaluation(context: Context) -> EvaluationOutput:
+        if fixes:
+            limit = dollars_each or _DOLLARS_PER_FIX
+            return await _evaluate_fixes(replace(context, model=model), repo, commits, limit)
         if search:
             return await _evaluate_search(context, repo, commits)
         if logs:
@@ -74,9 +97,15 @@ def command(
 
     output = in_context(run_evaluation)
     if as_json:
-        print_json(to_json(output.result))
+        document = to_json(output.result)
+        if output.error:
+            document["error"] = output.error
+        print_json(document)
     else:
         print_result("\n".join(map(one_line, output.lines)))
+    if output.error:
+        print_error(output.error)
+        raise typer.Exit(1)
 
 
 def _data_folder(option: str, folder: Path, repo: str | None) -> Path:
@@ -116,6 +145,18 @@ async def _evaluate_messages(context: Context, repo: str | None, commits: int) -
         f"Cost: {dollars(usage.cost_usd)}",
     ]
     return EvaluationOutput(result, lines)
+
+
+async def _evaluate_fixes(
+    context: Context, repo: str | None, commits: int, dollars_each: float
+) -> EvaluationOutput:
+    """Have the agent make recent fixes again, and judge each by the commit's own tests."""
+    from bot.terminal.render.fixes import FixProgress, fix_evaluation_lines
+    from subagents.conversations.fixes.evaluation import evaluate_fixes
+
+    name = named_or_here(context, repo)
+    result = await evaluate_fixes(context, name, commits, dollars_each, FixProgress())
+    return EvaluationOutput(result, fix_evaluation_lines(result), result.error)
 
 
 async def _evaluate_search(context: Context, repo: str | None, commits: int) -> EvaluationOutput:

@@ -18,6 +18,7 @@ from subagents.forges.hosts import with_known_forge
 from subagents.git.command import literal_pathspecs
 from subagents.git.gitmodules import DeclaredSubmodule, absolute_url
 from subagents.git.layout import is_git_folder
+from subagents.git.past_copy import PastCopy
 from subagents.git.raw_diff import SUBMODULE
 from subagents.git.remote import parse_remote
 from subagents.git.repository import Repository
@@ -61,6 +62,8 @@ class Origins:
 
     async def of_repository(self, repository: Repository) -> Origin:
         """Return the origin of one of the caller's repositories."""
+        if isinstance(repository, PastCopy):  # It has no submodules or LFS content of its own.
+            repository = repository.source
         original = repository.original
         return Origin(
             url=await _url_of(original),

@@ -1,0 +1,1 @@
+"""Measuring a model: the chat agent makes real fixes again, and their own tests judge it."""
