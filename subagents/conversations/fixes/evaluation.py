@@ -146,8 +146,8 @@ async def _find_commits(
         raise GoferError(
             f"{name} has no commit whose tests fail before it and pass with it "
             f"({len(skipped)} looked at). Check the test command with gofer test {name} --rev "
-            "COMMIT. Raise --commits to look further back, and deepen a shallow clone with "
-            "git fetch --unshallow."
+            "COMMIT. If few commits change tests, raise --commits to look further back. If the "
+            "clone is shallow, run git fetch --unshallow."
         )
     return commits, skipped
 

@@ -111,6 +111,17 @@ def test_a_providers_failure_is_not_the_models_and_has_no_stand_in(gofer, model,
     assert {request.provider for request in model.requests} == {"anthropic"}
 
 
+def test_a_subagents_calls_and_its_providers_failure_count_too(gofer, model, api):
+    commit_fix(api, "tax")
+    delegates = ("task", {"agent_type": "build", "task": "Mend the tax."})
+    model.will(Say(calls=[delegates]), Fail(404), "The subagent failed.")
+
+    ran = gofer("evaluate", "--fixes", "--json")
+
+    assert (ran.code, verdicts(ran)) == (1, ["provider_failed"])
+    assert ran.json["usage"]["model_calls"] == 3
+
+
 def test_a_change_that_breaks_the_setup_is_the_models_failure(gofer, model, api, tmp_path):
     commit_fix(api, "tax")
     configure(test=RUN_ALL, setup="! grep -q broken t*x")
