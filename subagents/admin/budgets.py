@@ -17,7 +17,7 @@ from subagents.base.errors import GoferError, LimitError
 from subagents.base.text import count
 from subagents.core.caller import Caller
 from subagents.core.events import Span
-from subagents.core.limits import Limit, PlannedCall
+from subagents.core.limits import Limit, NoRoomForReply, PlannedCall
 from subagents.settings.schema import Settings
 from subagents.store.database import Database
 
@@ -151,7 +151,7 @@ class Budget:
             if all(balance.fits(needed_usd) for balance in balances):
                 return
             if call.can_shrink:
-                raise LimitError("The budget has too little left for so long a reply.")
+                raise NoRoomForReply
             exhausted = [balance for balance in balances if not balance.could_fit(reservation.usd)]
             if exhausted:
                 # The message names the cap that takes the longest to reset.

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from subagents.base.errors import LimitError
-from subagents.core.limits import PlannedCall
+from subagents.core.limits import NoRoomForReply, PlannedCall
 
 
 class CostLimit(ABC):
@@ -26,6 +26,8 @@ class CostLimit(ABC):
         they reserved. Raises LimitError if the sum is still over once none is running.
         """
         most_cost = self._most_cost(call)
+        if call.can_shrink and not self._has_room_for(most_cost * call.headroom):
+            raise NoRoomForReply
         while not self._has_room_for(most_cost):
             if not self._reserved:
                 raise self._refuse(most_cost)

@@ -120,7 +120,7 @@ async def call_subagent(caller: Position, context: Context, call: SubagentCall) 
 
 
 async def call_task(caller: Position, context: Context, call: TaskCall) -> str:
-    """Run the `task` tool: one agent or several at once, with their results as JSON."""
+    """Run the `task` tool: one agent or several at once, with their reports."""
     is_single = bool(call.agent_type or call.task)
     has_both_or_neither = is_single == bool(call.parallel_tasks)
     if has_both_or_neither:
@@ -136,7 +136,7 @@ async def call_task(caller: Position, context: Context, call: TaskCall) -> str:
 
 
 async def _run_parallel_tasks(caller: Position, context: Context, tasks: list[OneTask]) -> str:
-    """Run the tasks side by side, and return all their results as JSON, failures included."""
+    """Run the tasks side by side, and return all their reports, failures included."""
     most_calls = context.settings.max_subagent_calls
     # A list that is only somewhat too long is run, and each task past the limit fails by itself.
     if len(tasks) > _TASK_LIST_FACTOR * most_calls:

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 
 from subagents.base.errors import LimitError
 from subagents.core.events import ApprovalAnswered, ApprovalNeeded, Event, WaitEnded, WaitStarted
-from subagents.core.limits import PlannedCall
+from subagents.core.limits import NoRoomForReply, PlannedCall
 
 
 class TokenLimit:
@@ -23,7 +23,9 @@ class TokenLimit:
         Raises LimitError if the reservation does not fit.
         """
         reserved = call.estimated_input_tokens + call.max_output_tokens
-        if self._taken + reserved * call.headroom > self._tokens:
+        if call.can_shrink and self._taken + reserved * call.headroom > self._tokens:
+            raise NoRoomForReply
+        if self._taken + reserved > self._tokens:
             raise LimitError(
                 f"One more request could pass a subagent's {self._tokens:,} tokens; "
                 "give it less to do, or raise GOFER_MAX_SUBAGENT_TOKENS."

@@ -8,6 +8,10 @@ from subagents.core.events import Span
 from subagents.core.usage import Usage
 
 
+class NoRoomForReply(Exception):
+    """A limit cannot spare the room that a call asks for its reply. The call is made smaller."""
+
+
 @dataclass
 class PlannedCall:
     """One request to a model: the most that it can use, and afterwards what it did use."""
@@ -19,7 +23,7 @@ class PlannedCall:
     # The step that makes the request.
     span: "Span"
     used: Usage = field(default_factory=Usage)
-    # Whether the request would be made with less room for its reply if a limit refused it.
+    # Whether a limit may raise NoRoomForReply, so that the reply gets less room.
     can_shrink: bool = False
 
     @property

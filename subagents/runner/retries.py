@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from pydantic_ai.messages import ModelResponse
 
-from subagents.base.errors import LimitError
 from subagents.core.context import BaseContext
 from subagents.core.events import WaitEnded, WaitStarted
+from subagents.core.limits import NoRoomForReply
 from subagents.runner.faults import Fault, thinking_fault
 from subagents.runner.providers import reply_room
 from subagents.runner.sending import Request, Sender
@@ -86,7 +86,7 @@ class Retrier:
             smaller_room = max(room // 2, least_room)
             try:
                 answer = await sender.send(request.with_room(room), can_shrink=True)
-            except LimitError:
+            except NoRoomForReply:
                 room = smaller_room
                 continue
             if isinstance(answer, ModelResponse) or not answer.needs_less_room:

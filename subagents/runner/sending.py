@@ -102,7 +102,7 @@ class Sender:
     async def send(self, request: Request, *, can_shrink: bool = False) -> ModelResponse | Fault:
         """Make one request, and return the reply or the fault. A limit raises LimitError.
 
-        `can_shrink` says that the caller would try again with less room for the reply.
+        With `can_shrink`, a limit that would hold a shorter reply raises NoRoomForReply.
         """
         context = self._context
         call = self._plan(request, can_shrink=can_shrink)
