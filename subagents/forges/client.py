@@ -9,6 +9,7 @@ from base64 import b64encode
 from collections import OrderedDict
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import contextmanager
+from http import HTTPStatus
 from typing import Any, TypeVar
 
 import aiohttp
@@ -92,6 +93,22 @@ class Client(abc.GitHubAPI):
         """Post `fields` to `path`, and return the web address of what was created."""
         with self._explain_errors(path, is_write=True):
             return str((await self.post(path, data=fields))["html_url"])
+
+    async def submit(self, path: str, fields: Mapping[str, Any]) -> None:
+        """Post `fields` to `path`, where that creates nothing with an address of its own."""
+        with self._explain_errors(path, is_write=True):
+            await self.post(path, data=fields)
+
+    async def mutate(self, mutation: str, variables: Mapping[str, Any]) -> None:
+        """Make a change through GitHub's GraphQL API, which refuses with the status 200."""
+        url = f"{self.base_url.removesuffix('/v3')}/graphql"
+        with self._explain_errors(url, is_write=True):
+            reply = await self.post(url, data={"query": mutation, "variables": variables})
+            errors = reply.get("errors")
+            if errors:
+                is_forbidden = errors[0].get("type") == "FORBIDDEN"
+                status = HTTPStatus.FORBIDDEN if is_forbidden else HTTPStatus.UNPROCESSABLE_ENTITY
+                raise gidgethub.BadRequest(status, errors[0]["message"])
 
     async def change(self, path: str, fields: Mapping[str, Any]) -> None:
         with self._explain_errors(path, is_write=True):

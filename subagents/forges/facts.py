@@ -1,5 +1,6 @@
 """A forge's pull requests, checks, issues and comments, in one form for every forge."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -13,8 +14,10 @@ Stance = Literal["asked", "approves", "objects", "withdrawn"]
 # What a forge itself says of a merge. It is `behind` if the head lacks commits of its base.
 MergeState = Literal["allowed", "behind", "blocked", "undecided"]
 
-_WORST_FIRST: tuple[CheckState, ...] = ("failing", "running", "waiting", "cancelled", "passing")
+WORST_FIRST: tuple[CheckState, ...] = ("failing", "running", "waiting", "cancelled", "passing")
 _NOT_IN_JSON = {"json": False}
+# This marks a draft on Gitea, and on GitHub in a repository that has no drafts.
+_DRAFT_PREFIX = re.compile(r"\A(?:(?:WIP:|\[WIP\])\s*)+", re.IGNORECASE)
 
 
 class ForgeError(GoferError):
@@ -60,6 +63,16 @@ class PullRequest:
     is_merged: bool = field(default=False, metadata=_NOT_IN_JSON)
     # Only `Forge.pull` fills this in.
     merge_state: MergeState = field(default="undecided", metadata=_NOT_IN_JSON)
+
+    @property
+    def is_ready(self) -> bool:
+        """Whether it is neither a draft nor titled as one."""
+        return not self.draft and self.title == without_draft_prefix(self.title)
+
+
+def without_draft_prefix(title: str) -> str:
+    """Return a pull request's title without the `WIP:` that marks a draft."""
+    return _DRAFT_PREFIX.sub("", title)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -136,7 +149,7 @@ def summarise_checks(all_checks: Sequence[CommitCheck], branch: str | None = Non
         return None
     failing = [check for check in checks if check.state == "failing"]
     return Checks(
-        state=min(states, key=_WORST_FIRST.index),
+        state=min(states, key=WORST_FIRST.index),
         failing=tuple(check.name for check in failing),
         reports="\n\n".join(f"{check.name}: {check.report}" for check in failing if check.report),
         passing=tuple(check.name for check in checks if check.state == "passing"),
@@ -191,6 +204,23 @@ class Issue:
 
 
 @dataclass(frozen=True, kw_only=True)
+class ReviewThread:
+    """The place in a pull request's change at which a comment and its replies stand."""
+
+    # The id of the thread's first comment.
+    id: int
+    path: str
+    # None for a thread on a whole file.
+    line: int | None
+    # Whether `line` is counted in the file as it was before the change.
+    is_on_old_side: bool
+    # Whether the forge says that the line has changed since. Gitea does not tell.
+    is_outdated: bool = False
+    # The part of the diff that ends with the line.
+    hunk: str
+
+
+@dataclass(frozen=True, kw_only=True)
 class Comment:
     """A comment on an issue or a pull request, or a review."""
 
@@ -198,8 +228,10 @@ class Comment:
     author: str
     body: str
     at: datetime
-    # The file that it is on, or a review's verdict.
+    # A review's verdict, in the forge's own word.
     about: str = ""
+    # This is set for a comment on a pull request's change.
+    thread: ReviewThread | None = None
 
 
 @dataclass(frozen=True)

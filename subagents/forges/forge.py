@@ -13,6 +13,7 @@ from subagents.forges.facts import (
     LineComment,
     Protection,
     PullRequest,
+    ReviewThread,
     ReviewVerdict,
 )
 from subagents.forges.pages import RunPage
@@ -83,6 +84,9 @@ class Forge(Protocol):
     async def post_comment(self, number: int, body: str) -> str:
         """Comment on an issue or a pull request, and return the comment's address."""
 
+    async def post_reply(self, number: int, thread: ReviewThread, body: str) -> str:
+        """Answer in a thread of a pull request, and return the answer's address."""
+
     async def post_issue(self, title: str, body: str) -> str:
         """Open an issue, and return its address."""
 
@@ -91,3 +95,12 @@ class Forge(Protocol):
 
     async def describe_pull(self, number: int, body: str) -> None:
         """Replace a pull request's description."""
+
+    async def retitle_pull(self, number: int, title: str) -> None:
+        """Replace a pull request's title. One that is titled `WIP:` keeps that prefix."""
+
+    async def mark_ready(self, number: int) -> None:
+        """Make a draft ready for review. Any other pull request stays as it is."""
+
+    async def request_review(self, number: int, account: str) -> None:
+        """Ask someone to review a pull request."""

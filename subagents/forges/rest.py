@@ -23,6 +23,7 @@ from subagents.forges.facts import (
     PullSize,
     ReviewVerdict,
     summarise_checks,
+    without_draft_prefix,
 )
 from subagents.git.remote import Remote
 
@@ -159,6 +160,34 @@ class RestForge:
 
     async def describe_pull(self, number: int, body: str) -> None:
         await self._client.change(f"{self._path}/pulls/{number}", {"body": body})
+
+    async def retitle_pull(self, number: int, title: str) -> None:
+        """Replace a pull request's title. One that is titled `WIP:` keeps that prefix."""
+        old_title = (await self.pull(number)).title
+        prefix = old_title.removesuffix(without_draft_prefix(old_title))
+        await self._client.change(f"{self._path}/pulls/{number}", {"title": prefix + title})
+
+    async def mark_ready(self, number: int) -> None:
+        """Take the `WIP:` out of a pull request's title, if it has one."""
+        old_title = (await self.pull(number)).title
+        title = without_draft_prefix(old_title)
+        if title != old_title:
+            await self._client.change(f"{self._path}/pulls/{number}", {"title": title})
+
+    async def request_review(self, number: int, account: str) -> None:
+        """Ask someone to review a pull request. Raise ForgeError unless they are then asked."""
+        path = f"{self._path}/pulls/{number}/requested_reviewers"
+        try:
+            await self._client.submit(path, {"reviewers": [account]})
+        except ForgeError as error:
+            if error.status != 404:  # Gitea answers so for an account that does not exist.
+                raise
+        asked = (await self.pull(number)).asked
+        if account.casefold() not in map(str.casefold, asked):
+            raise ForgeError(
+                f"{self.name} did not ask {account} for a review. Check the account's name, and "
+                f"that it has access to {self._remote.path}."
+            )
 
     async def _post_pull(self, head: str, base: str, **fields: object) -> str:
         """Open a pull request, and return its address in the form that `pulls` gives.
@@ -306,7 +335,7 @@ def read_comment(comment: Json) -> Comment:
         author=login_of(comment["user"]),
         body=comment.get("body") or "",
         at=parse_time(comment.get("submitted_at") or comment.get("created_at")),
-        about=comment.get("path") or comment.get("state", "").lower(),
+        about=comment.get("state", "").lower(),
     )
 
 

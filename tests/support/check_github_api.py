@@ -9,8 +9,10 @@ fields that Gofer never reads are left out. So Gofer also reads the description'
 import asyncio
 import json
 import os
+import re
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 from jsonschema import Draft202012Validator
@@ -25,6 +27,9 @@ from subagents.inputs.ci_failures import failure_of_commit, failure_of_run
 from subagents.settings import load_settings
 from tests.support.forge import Forge
 from tests.support.mirrors import branch, mirror_of
+
+# An example has other numbers and reviewers than the loopback's, which is no fault of Gofer's.
+_OTHER_DATA = re.compile("did not find|did not ask")
 
 
 class Description:
@@ -116,6 +121,13 @@ async def ask_everything(hosted, run_id):
         async def comments():
             return await github.comments(await github.issue(7))
 
+        async def reply():
+            threads = [comment.thread for comment in await comments() if comment.thread]
+            # An example's thread is not one of the loopback's.
+            for thread in threads[:1]:
+                first_id = hosted.line_comments[7][0]["id"]
+                await github.post_reply(7, replace(thread, id=first_id), "Because.")
+
         def new_branch():
             hosted.repo.git("branch", name := f"gofer/{os.urandom(3).hex()}", "topic")
             return name
@@ -131,6 +143,9 @@ async def ask_everything(hosted, run_id):
                 github.post_issue("A title", "A body."),
                 github.post_pull(new_branch(), "main", "A title", "A body."),
                 github.describe_pull(7, "A body."),
+                github.retitle_pull(7, "A title"),
+                github.request_review(7, "stranger"),
+                reply(),
                 github.issues(),
                 github.protection("main"),
                 review_verdicts(),
@@ -192,7 +207,7 @@ async def check(description, forge):
             template_of(request) == template and description.example(template)
         )
         unread = await ask_everything(hosted, run_id)
-        faults += [f"{template}'s example: {why}" for why in unread if "did not find" not in why]
+        faults += [f"{template}'s example: {why}" for why in unread if not _OTHER_DATA.search(why)]
     print(f"{len(requests)} requests to {len(asked)} endpoints, and their published examples.")
     return faults
 

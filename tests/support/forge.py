@@ -80,6 +80,9 @@ class Forge:
     def answer(self, request, headers, body):
         if request.path.startswith("/api/v3/"):
             return self._answer_api(request, headers)
+        if request.path == "/api/graphql" and request.token == self.token:
+            reply = json.dumps(self.api.graphql(**json.loads(body))).encode()
+            return 200, {"Content-Type": "application/json; charset=utf-8"}, reply
         if request.path.startswith("/logs/"):
             return 200, {"Content-Type": "text/plain"}, self.api.logs[int(request.path[6:])]
         owner, name, rest = request.path[1:].split("/", 2)

@@ -221,6 +221,10 @@ class Project:
     def say(self, number, who, body):
         self.call(who, "POST", f"/issues/{number}/comments", body=body)
 
+    def say_on_line(self, number, who, path, line, body, *, is_old=False):
+        comment = {"path": path, "body": body, "old_position" if is_old else "new_position": line}
+        self.call(who, "POST", f"/pulls/{number}/reviews", event="COMMENT", comments=[comment])
+
     def reviews_by_gofer(self, number):
         states = {ours: theirs for theirs, ours in _VERDICTS.items()}
         return [

@@ -68,6 +68,7 @@ class Hosted:
         self.repo.git("update-ref", f"refs/pull/{number}/head", sha)
         pull = {
             "number": number,
+            "node_id": f"PR_{next(_ids)}",
             "state": "open",
             "draft": draft,
             "title": f"Work on {head}",
@@ -170,6 +171,28 @@ class Hosted:
     def say(self, number, who, body):
         return self.add(self.comments[number], who, body, created_at=_now())
 
+    def say_on_line(self, number, who, path, line, body, *, is_old=False):
+        """A review of one comment, whose hunk runs from its start to the line, as GitHub's does."""
+        review = self.review(number, who, "COMMENTED", "")
+        review["id"] = next(_ids)
+        side = "LEFT" if is_old else "RIGHT"
+        return self.add_line_comment(number, who, review, body, path, line, side)
+
+    def add_line_comment(self, number, who, review, body, path, line, side):
+        span = f"{self.numbered(number)['base']['ref']}...{review['commit_id']}"
+        patch = self.repo.git("diff", "-M", span).partition(f"+++ b/{path}\n")[2]
+        fields = {
+            "id": next(_ids),
+            "pull_request_review_id": review["id"],
+            "created_at": _now(),
+            "path": path,
+            "line": line,
+            "original_line": line,
+            "side": side,
+            "diff_hunk": _hunk_ending_at(patch.partition("\ndiff --git")[0], line, side),
+        }
+        return self.add(self.line_comments[number], who, body, **fields)
+
     def add(self, posts, who, body, **fields):
         page = f"{self.url}/issues/{next(_ids)}"
         posts.append({"user": {"login": who}, "body": body, "html_url": page} | fields)
@@ -250,6 +273,20 @@ def _now():
     return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
+def _hunk_ending_at(patch, line, side):
+    own_sign = "-" if side == "LEFT" else "+"
+    for row in patch.splitlines():
+        if row.startswith("@@"):
+            hunk = []
+            number = int(re.search(rf" \{own_sign}(\d+)", row)[1]) - 1
+        hunk.append(row)
+        if row.startswith((" ", own_sign)):
+            number += 1
+            if number == line:
+                return "\n".join(hunk)
+    raise Unprocessable("Line could not be resolved")
+
+
 def _outcome(conclusion):
     if conclusion == "waiting":
         return {"status": "waiting", "conclusion": None}
@@ -300,6 +337,8 @@ class Api:
         }
         writes = {
             "/pulls/{pull_number}/reviews": self._post_review,
+            "/pulls/{pull_number}/comments/{comment_id}/replies": self._post_reply,
+            "/pulls/{pull_number}/requested_reviewers": self._request_reviews,
             "/pulls": self._post_pull,
             "/pulls/{pull_number}": self._change_pull,
             "/issues": self._post_issue,
@@ -312,7 +351,7 @@ class Api:
         return {id: log for one in self.repositories.values() for id, log in one.logs.items()}
 
     def route(self, path):
-        for template in self.routes:
+        for template in self.routes | self.writes:
             if found := re.fullmatch(re.sub(r"{(\w+)}", r"(?P<\1>[^/]+)", template), path):
                 return template, found.groupdict()
         return None, {}
@@ -343,9 +382,38 @@ class Api:
         review = hosted.review(number, "gofer", {"COMMENT": "COMMENTED"}[event], body)
         review["id"] = next(_ids)
         for comment in comments:
-            where = {"pull_request_review_id": review["id"], "created_at": _now()}
-            hosted.add(hosted.line_comments[number], "gofer", **comment, **where)
+            hosted.add_line_comment(number, "gofer", review, **comment)
         return 200, review
+
+    def _post_reply(self, hosted, number, comment_id, body):
+        """GitHub takes replies only to a thread's first comment, and makes a review for each."""
+        comments = hosted.line_comments[number]
+        [first] = [one for one in comments if one["id"] == comment_id]
+        assert "in_reply_to_id" not in first
+        review = hosted.review(number, "gofer", "COMMENTED", "")
+        review["id"] = next(_ids)
+        place = {key: first[key] for key in ("path", "line", "original_line", "side", "diff_hunk")}
+        ids = {"id": next(_ids), "pull_request_review_id": review["id"]}
+        ids["in_reply_to_id"] = comment_id
+        return 201, hosted.add(comments, "gofer", body, created_at=_now(), **place, **ids)
+
+    def _request_reviews(self, hosted, number, reviewers):
+        for name in reviewers:
+            if name not in ("author", "reviewer", "stranger"):
+                raise Unprocessable("Reviews may only be requested from collaborators.")
+            hosted.ask(number, name)
+        return 201, hosted.numbered(number)
+
+    def graphql(self, query, variables):
+        """The one mutation that Gofer sends. GraphQL refuses with the status 200."""
+        assert "markPullRequestReadyForReview(input: {pullRequestId: $id})" in query
+        for hosted in self.repositories.values():
+            for pull in hosted.pulls:
+                if pull["node_id"] == variables["id"] and hosted.may_token_push:
+                    pull["draft"] = False
+                    marked = {"pullRequest": {"isDraft": False}}
+                    return {"data": {"markPullRequestReadyForReview": marked}}
+        return {"errors": [{"type": "FORBIDDEN", "message": "Resource not accessible"}]}
 
     def _post_pull(self, hosted, head, base, title, body, draft=False):
         if any(one["head"]["ref"] == head for one in self._pulls(hosted)):
@@ -356,8 +424,8 @@ class Api:
         pull |= {"title": title, "body": body, "html_url": f"{hosted.url}/pull/{pull['number']}"}
         return 201, pull
 
-    def _change_pull(self, hosted, number, body):
-        hosted.numbered(number)["body"] = body
+    def _change_pull(self, hosted, number, **fields):
+        hosted.numbered(number).update(fields)
         return 200, hosted.numbered(number)
 
     def _post_issue(self, hosted, title, body):

@@ -18,6 +18,7 @@ from subagents.forges.facts import (
     MergeState,
     Protection,
     PullRequest,
+    ReviewThread,
     ReviewVerdict,
     Stance,
 )
@@ -170,19 +171,25 @@ class Gitea(RestForge):
 
     async def comments(self, issue: Issue) -> list[Comment]:
         """Return the comments, oldest first. For a pull request, reviews are included."""
-        comments = []
-        # Gitea returns each of these lists whole, without pages.
-        comment_paths = [f"{self._path}/issues/{issue.number}/comments"]
+        # Gitea returns each list of comments whole, without pages.
+        path = f"{self._path}/issues/{issue.number}/comments"
+        comments = await self._client.get_one(path, lambda page: list(map(read_comment, page)))
         if issue.is_pull:
             reviews_path = f"{self._path}/pulls/{issue.number}/reviews"
             for review in await self._client.get_all(reviews_path, _read_review):
                 comments.append(review.summary)
                 is_visible = bool(visible_in_order([review.summary]))
                 if review.has_comments and is_visible:
-                    comment_paths.append(f"{reviews_path}/{review.id}/comments")
-        for path in comment_paths:
-            comments += await self._client.get_one(path, lambda page: list(map(read_comment, page)))
-        return visible_in_order(comments)
+                    path = f"{reviews_path}/{review.id}/comments"
+                    comments += await self._client.get_one(path, _read_line_comments)
+        return _with_shared_threads(visible_in_order(comments))
+
+    async def post_reply(self, number: int, thread: ReviewThread, body: str) -> str:
+        """Answer in a thread. Gitea's API has no replies, so this is a review of the same line."""
+        side = "old_position" if thread.is_on_old_side else "new_position"
+        comment = {"path": thread.path, "body": body, side: thread.line}
+        review = {"event": "COMMENT", "comments": [comment]}
+        return await self._client.create(f"{self._path}/pulls/{number}/reviews", review)
 
     async def post_pull(self, head: str, base: str, title: str, body: str) -> str:
         """Open a pull request and return its address. On Gitea, `WIP:` makes it a draft."""
@@ -223,6 +230,34 @@ class Gitea(RestForge):
 def _read_review(review: Json) -> _GiteaReview:
     has_comments = bool(review["comments_count"])
     return _GiteaReview(review["id"], read_comment(review), has_comments)
+
+
+def _read_line_comments(page: list[Json]) -> list[Comment]:
+    """Convert a review's comments, each as the first of a thread."""
+    comments = []
+    for comment in page:
+        thread = ReviewThread(
+            id=int(comment["id"]),
+            path=comment["path"],
+            line=comment["position"] or comment["original_position"] or None,
+            is_on_old_side=bool(comment["original_position"]),
+            hunk=comment["diff_hunk"],
+        )
+        comments.append(replace(read_comment(comment), thread=thread))
+    return comments
+
+
+def _with_shared_threads(comments: list[Comment]) -> list[Comment]:
+    """Give the comments on one line the id of the first, since Gitea shows them as one thread."""
+    first_ids: dict[tuple[str, int | None, bool], int] = {}
+    threaded = []
+    for comment in comments:
+        thread = comment.thread
+        if thread:
+            place = (thread.path, thread.line, thread.is_on_old_side)
+            thread = replace(thread, id=first_ids.setdefault(place, thread.id))
+        threaded.append(replace(comment, thread=thread))
+    return threaded
 
 
 def _read_run(run: Json) -> _GiteaRun:

@@ -14,6 +14,7 @@ from subagents.forges.facts import (
     MergeState,
     Protection,
     PullRequest,
+    ReviewThread,
     ReviewVerdict,
     Stance,
 )
@@ -50,6 +51,10 @@ _MERGE_STATES: dict[str, MergeState] = {
     "behind": "behind",
     "blocked": "blocked",
 }
+_MARK_READY = """\
+mutation($id: ID!) {
+  markPullRequestReadyForReview(input: {pullRequestId: $id}) { pullRequest { isDraft } }
+}"""
 
 
 class GitHub(RestForge):
@@ -117,8 +122,12 @@ class GitHub(RestForge):
         if issue.is_pull:
             paths.append(f"{self._path}/pulls/{issue.number}/reviews")
             paths.append(f"{self._path}/pulls/{issue.number}/comments")
-        lists = await together(*(self._client.get_all(path, read_comment) for path in paths))
+        lists = await together(*(self._client.get_all(path, _read_comment) for path in paths))
         return visible_in_order([comment for comments in lists for comment in comments])
+
+    async def post_reply(self, number: int, thread: ReviewThread, body: str) -> str:
+        path = f"{self._path}/pulls/{number}/comments/{thread.id}/replies"
+        return await self._client.create(path, {"body": body})
 
     async def post_pull(self, head: str, base: str, title: str, body: str) -> str:
         """Open a draft pull request, or one titled `WIP:` where drafts are not available."""
@@ -128,6 +137,16 @@ class GitHub(RestForge):
             if "Draft pull requests are not supported" not in str(error):
                 raise
             return await self._post_pull(head, base, title=f"WIP: {title}", body=body)
+
+    async def mark_ready(self, number: int) -> None:
+        """Make a draft ready for review, which only the GraphQL API can do."""
+        draft_id = await self._client.get_one(
+            f"{self._path}/pulls/{number}",
+            lambda pull: pull["node_id"] if pull.get("draft") else None,
+        )
+        if draft_id:
+            await self._client.mutate(_MARK_READY, {"id": draft_id})
+        await super().mark_ready(number)
 
     def _comment_position(self, comment: LineComment) -> Json:
         return {"line": comment.line, "side": "RIGHT"}
@@ -160,6 +179,24 @@ class GitHub(RestForge):
     async def _workflows(self, sha: str) -> list[GitHubRun]:
         path = f"{self._path}/actions/runs?head_sha={sha}"
         return await self._client.get_all(path, read_workflow_run, "workflow_runs")
+
+
+def _read_comment(comment: Json) -> Comment:
+    """Convert a comment or a review. A comment on the change gets its thread."""
+    if not comment.get("path"):
+        return read_comment(comment)
+    # Once a push has changed the line, only the number that it had at first is left.
+    line = comment.get("line") or comment.get("original_line")
+    is_on_file = comment.get("subject_type") == "file"
+    thread = ReviewThread(
+        id=int(comment.get("in_reply_to_id") or comment["id"]),
+        path=comment["path"],
+        line=None if is_on_file else line,
+        is_on_old_side=comment.get("side") == "LEFT",
+        is_outdated=bool(line) and not comment.get("line"),
+        hunk=comment.get("diff_hunk") or "",
+    )
+    return replace(read_comment(comment), thread=thread)
 
 
 def _read_verdict(review: Json, pull: PullRequest) -> ReviewVerdict | None:

@@ -120,6 +120,52 @@ async def test_what_is_posted_can_be_read_back_with_what_others_said(project, re
         await remote.issue(999)
 
 
+async def test_a_comment_on_a_line_has_its_place_and_takes_replies(project, remote):
+    number = propose(project, "topic", edited(line_9="broken()"))
+    project.say_on_line(number, "reviewer", "app.py", 9, "Why this?")
+    project.say_on_line(number, "reviewer", "app.py", 9, "Why not that?", is_old=True)
+
+    async def threads():
+        comments = await remote.comments(await remote.issue(number))
+        return {comment.body: comment.thread for comment in comments if comment.thread}
+
+    new, old = (await threads()).values()
+    await remote.post_reply(number, new, "It is new.")
+    await remote.post_reply(number, old, "It was old.")
+
+    assert (new.path, new.line, new.is_on_old_side) == ("app.py", 9, False)
+    assert (old.path, old.line, old.is_on_old_side) == ("app.py", 9, True)
+    assert new.hunk.rstrip().endswith("\n+broken()")
+    assert old.hunk.rstrip().endswith("\n-step_9()")
+    after = await threads()
+    assert (after["It is new."].id, after["It was old."].id) == (new.id, old.id)
+    assert new.id != old.id
+
+
+async def test_a_draft_stays_one_under_a_new_title_until_it_is_marked_ready(project, remote):
+    number = propose(project, "topic", draft=True)
+
+    await remote.retitle_pull(number, "Round up")
+    retitled = await remote.pull(number)
+    await remote.mark_ready(number)
+    await remote.mark_ready(number)
+    ready = await remote.pull(number)
+
+    assert (retitled.draft, retitled.title.removeprefix("WIP: ")) == (True, "Round up")
+    assert (ready.draft, ready.title) == (False, "Round up")
+
+
+async def test_a_review_is_asked_only_of_someone_who_exists(project, remote):
+    number = propose(project, "topic")
+
+    await remote.request_review(number, "reviewer")
+    with pytest.raises(ForgeError, match=r"did not ask nobody|only be requested from collab"):
+        await remote.request_review(number, "nobody")
+
+    [verdict] = await remote.review_verdicts(await remote.pull(number))
+    assert (verdict.reviewer, verdict.stance) == ("reviewer", "asked")
+
+
 async def test_a_wrong_token_is_named(project, new_context, set_env):
     set_env(GITHUB_TOKEN="a" * 40, GITEA_TOKEN="b" * 40)
     remote = await (await new_context()).engine.forges.at(parse_remote(project.url))
