@@ -44,6 +44,7 @@ class RepoSettings:
     env: Annotated[dict[str, str], check_variables] = field(default_factory=dict)
     services: tuple[Literal["postgres", "redis"], ...] = ()
     # If this is unset, the style is "conventional", with a hint where the log plainly is not.
+    # Gofer's own commits then follow the log.
     commit_style: Literal["conventional", "history"] | None = None
 
     @property

@@ -116,9 +116,12 @@ async def git_commit_msg(context: Context, request: CommitRequest) -> CommitMess
 
 
 async def write_message(
-    context: Context, source: DiffSource, request: CommitRequest
+    context: Context, source: DiffSource, request: CommitRequest, *, prefers_history: bool = False
 ) -> CommitMessage:
-    """Read the diff of `source` and the repository's conventions, and write the message."""
+    """Read the diff of `source` and the repository's conventions, and write the message.
+
+    With `prefers_history`, the message follows the log's own form unless a style has been set.
+    """
     if source.material and not is_patch(source.material.text):
         raise UsageError(f"There is no patch in {source.label}. Attach the output of git diff.")
     style = request.style
@@ -127,7 +130,7 @@ async def write_message(
         style = settings_of(context.settings, repository).commit_style
     (source, diff), conventions, squashed = await together(
         read_diff(context, source, thorough=request.thorough),
-        conventions_of(source, style),
+        conventions_of(source, style, prefers_history=prefers_history),
         squashed_subjects(source),
     )
     _require_something_to_describe(source, diff)

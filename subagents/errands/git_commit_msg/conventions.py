@@ -36,6 +36,8 @@ _ALWAYS_ALLOWED_LENGTH = 50
 _LONGEST_WITHOUT_RULE = 120
 # A type that is not a standard one is allowed if the log has it more often than this.
 _MOST_STRAY_USES = 2
+# A shorter log is followed only on request, since its form may be chance.
+_FEWEST_FOR_A_STYLE = 3
 
 _RECENT_COMMITS = 50
 _MOST_SQUASHED = 30
@@ -71,15 +73,20 @@ def learn_conventions(
     config_files: Mapping[str, str],
     branch: str | None,
     style: CommitStyle | None = None,
+    *,
+    prefers_history: bool = False,
 ) -> Conventions:
     """Return a repository's conventions for a commit on `branch`.
 
     `history` is whole messages, the latest first. `config_files` has commitlint's files by name.
     With the `style` "history", the log's own form is followed, unless that is Conventional Commits.
+    `prefers_history` makes that the default, where there is no `style` and no commitlint setting.
     """
     rules = read_rules(config_files)
-    if style == "history":
-        human_history = written_by_people(history)
+    has_no_set_style = not (style or rules.is_configured)
+    human_history = written_by_people(history)
+    has_own_style = has_no_set_style and len(human_history) >= _FEWEST_FOR_A_STYLE
+    if style == "history" or (prefers_history and has_own_style):
         habits = learn_habits(human_history)
         if habits:
             return _conventions_from_habits(habits, human_history, rules, branch)
@@ -104,7 +111,7 @@ def learn_conventions(
         examples=_varied_examples(titles),
         capitalises=capitalised_count * 2 > len(headers),
         ticket=find_ticket(branch, history, required=rules.forbids("references-empty")),
-        suggests_history=not (style or rules.is_configured) and is_plainly_unconventional(history),
+        suggests_history=has_no_set_style and is_plainly_unconventional(history),
     )
 
 
@@ -155,7 +162,9 @@ def _varied_examples(titles: Sequence[str]) -> tuple[str, ...]:
     return tuple(by_opening.values())[:_MOST_EXAMPLES]
 
 
-async def conventions_of(source: DiffSource, style: CommitStyle | None) -> Conventions:
+async def conventions_of(
+    source: DiffSource, style: CommitStyle | None, *, prefers_history: bool = False
+) -> Conventions:
     """Read the log before a diff and its commitlint settings, and return their conventions."""
     repository = source.repository
     changes = source.changes
@@ -167,7 +176,8 @@ async def conventions_of(source: DiffSource, style: CommitStyle | None) -> Conve
     history, config_files = await together(
         _read_log(source, "%B", _RECENT_COMMITS, start), source.read_files(CONFIG_FILES)
     )
-    return learn_conventions(history, config_files, changes.branch if changes else None, style)
+    branch = changes.branch if changes else None
+    return learn_conventions(history, config_files, branch, style, prefers_history=prefers_history)
 
 
 async def squashed_subjects(source: DiffSource) -> list[str]:

@@ -365,7 +365,7 @@ class PullRequestProposal:
 
         await finish_even_if_cancelled(self.poster.send_and_log(send))
         tests = as_readers_see(push.tests_section)
-        return f"Updated {topic.url}; its title and text stay. {tests}"
+        return f"Updated {topic.url}; update_pull_request changes its title and text. {tests}"
 
     async def _ask_approval(self, summary: str, text: str, push: _Push) -> None:
         """Show the branches, the `text` to post and the diff. Raise Denied unless approved."""
@@ -446,7 +446,8 @@ class PullRequestProposal:
         try:
             # The model that the calling agent runs on does not apply to the errand.
             async with replace(context, model=None).step("git_commit_msg") as step:
-                return (await write_message(step, source, request)).message
+                written = await write_message(step, source, request, prefers_history=True)
+                return written.message
         except (ModelError, LimitError, UsageError, NothingToCommit) as error:
             if not title:
                 raise
