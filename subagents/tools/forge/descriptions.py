@@ -3,18 +3,21 @@
 import re
 from dataclasses import dataclass, replace
 
-from subagents.base.errors import LimitError, ModelError
-from subagents.base.text import decode
+from subagents.base.errors import Denied, LimitError, ModelError, UsageError
+from subagents.base.text import decode, with_newlines
+from subagents.checkouts.origin import OWN_BRANCHES
 from subagents.checkouts.topic import TopicWork
 from subagents.core.test_run import TestRun
 from subagents.engine import Context
+from subagents.forges.facts import PullRequest
+from subagents.forges.forge import Forge
 from subagents.inputs.files import Files
 from subagents.runner.allowance import allowance_of
 from subagents.runner.prompt import Prompt, Rejected
 from subagents.runner.sizing import start_of
 from subagents.store.chat import last_message
 from subagents.testing.claims import claims_passing
-from subagents.tools.forge.posting import mark_of, screened, signature
+from subagents.tools.forge.posting import as_readers_see, mark_of, screened, signature
 
 INSTRUCTIONS = """\
 Fill in a repository's pull request template from the notes on a change.
@@ -46,6 +49,16 @@ async def write_description(context: Context, work: TopicWork, notes: str, facts
     template = await _read_template(context, work)
     if template and not _has_headings_of(notes, template):
         notes = await _fill_in(context, template, notes)
+    parts = (
+        _public_notes(context, notes),
+        facts,
+        signature(context, await _conversation_url(context)),
+    )
+    return "\n\n".join(filter(None, parts))
+
+
+def _public_notes(context: Context, notes: str) -> str:
+    """Return the agent's notes screened, and without any claim that tests pass."""
     sentences = re.split(r"(?<=[.!\n])(?=\s)|(?<=\n)", notes)
     kept_sentences = (sentence for sentence in sentences if not claims_passing(sentence))
     notes_without_claims = "".join(kept_sentences).strip()
@@ -54,12 +67,28 @@ async def write_description(context: Context, work: TopicWork, notes: str, facts
             "Gofer removed the model's claim that the tests pass from the pull request's "
             "description, which reports only Gofer's own test run."
         )
-    parts = (
-        screened(context, notes_without_claims),
-        facts,
-        signature(context, await _conversation_url(context)),
-    )
-    return "\n\n".join(filter(None, parts))
+    return screened(context, notes_without_claims)
+
+
+def revised_notes(context: Context, notes: str, body: str) -> str:
+    """Return the agent's `notes` fit to replace those of the description `body`.
+
+    A model may hand back the whole description, so the paragraphs that stay anyway are dropped.
+    """
+    staying = as_readers_see(with_newlines(with_notes(body, ""))).split("\n\n")
+    paragraphs = [part for part in notes.strip().split("\n\n") if not part or part not in staying]
+    return _public_notes(context, "\n\n".join(paragraphs))
+
+
+def notes_of(body: str) -> str:
+    """Return the part of a description that comes before its tests section."""
+    return with_newlines(body.partition(_TESTS_START)[0]).strip()
+
+
+def with_notes(body: str, notes: str) -> str:
+    """Replace the notes of a description. Its tests section, and all after that, stays."""
+    _, start_mark, rest = body.partition(_TESTS_START)
+    return f"{notes}\n\n{start_mark}{rest}"
 
 
 def tests_section(context: Context, tests: TestRun, commit: str, warnings: list[str]) -> str:
@@ -77,6 +106,33 @@ def tests_section(context: Context, tests: TestRun, commit: str, warnings: list[
 def is_written_by_gofer(body: str) -> bool:
     """Return whether Gofer wrote this description of a pull request."""
     return _TESTS_START in body
+
+
+async def is_own_pull(forge: Forge, pull: PullRequest) -> bool:
+    """Return whether Gofer opened a pull request.
+
+    The account alone does not tell, since the token may be that of a person who opens others too.
+    """
+    if pull.is_from_fork or not pull.head.startswith(OWN_BRANCHES):
+        return False
+    if await forge.account() not in (None, pull.author):
+        return False
+    return is_written_by_gofer((await forge.issue(pull.number)).body)
+
+
+async def require_own_pull(forge: Forge, number: int) -> PullRequest:
+    """Return a pull request, or raise unless it is Gofer's own and still open."""
+    if not (await forge.issue(number)).is_pull:
+        raise UsageError(f"#{number} is an issue. Give the number of a pull request.")
+    pull = await forge.pull(number)
+    if not await is_own_pull(forge, pull):
+        raise Denied(
+            f"Denied: Gofer did not open #{number}, and does this only on its own pull requests. "
+            "A plain comment can go on any."
+        )
+    if not pull.is_open:
+        raise UsageError(f"#{number} is merged or closed. Open a new pull request instead.")
+    return pull
 
 
 def with_tests_section(body: str, section: str) -> str:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import Self
 
 from rapidfuzz import fuzz, utils
@@ -12,11 +13,13 @@ from rapidfuzz import fuzz, utils
 from subagents.base.errors import LimitError, ModelError, UsageError
 from subagents.base.text import both_ends, fenced, shorten
 from subagents.engine import Context
-from subagents.forges.facts import Issue
+from subagents.forges.facts import Issue, ReviewThread
+from subagents.forges.forge import Forge
 from subagents.git.repository import Repository
 from subagents.runner.allowance import allowance_of
 from subagents.runner.prompt import Prompt, max_length_metadata
 from subagents.runner.sizing import start_of
+from subagents.tools.forge.descriptions import require_own_pull
 from subagents.tools.forge.posting import (
     Poster,
     Receipt,
@@ -185,8 +188,13 @@ async def file_issue(poster: Poster, draft: IssueDraft, source: str | None = Non
     )
 
 
-async def post_comment(context: Context, repository: Repository, number: int, text: str) -> Receipt:
-    """Comment on an issue or a pull request once that is approved, unless it is a retry."""
+async def post_comment(
+    context: Context, repository: Repository, number: int, text: str, thread_id: int = 0
+) -> Receipt:
+    """Comment on an issue or a pull request once that is approved, unless it is a retry.
+
+    With `thread_id`, the comment is an answer in that thread of a pull request of Gofer's own.
+    """
     poster = await Poster.open(context, repository, "comment")
     public_text = screened(context, text)
     if not public_text:
@@ -194,6 +202,9 @@ async def post_comment(context: Context, repository: Repository, number: int, te
     forge = poster.forge
     mark = mark_of(text.split(), context.caller.user_id)
     issue = await forge.issue(number)
+    thread = await _find_thread(forge, issue, thread_id) if thread_id else None
+    if thread:  # The same words in another thread are no retry.
+        mark = mark_of(mark, thread.id)
     body = f"{public_text}\n\n{signature(context)}\n\n{mark}"
 
     async def find_posted() -> str | None:
@@ -202,5 +213,22 @@ async def post_comment(context: Context, repository: Repository, number: int, te
         recent = (comment for comment in await forge.comments(issue) if comment.at > since)
         return (await poster.marks_in(recent)).get(mark)
 
+    if thread:
+        place = f"{thread.path}:{thread.line}" if thread.line else thread.path
+        summary = f"Reply on {repository.name}#{number}, in the thread at {place}"
+        send = partial(forge.post_reply, number, thread, body)
+        return await poster.post(summary, body, find_posted, send)
     summary = f"Comment on {repository.name}#{number}: {issue.title}"
     return await poster.post(summary, body, find_posted, lambda: forge.post_comment(number, body))
+
+
+async def _find_thread(forge: Forge, issue: Issue, thread_id: int) -> ReviewThread:
+    """Return a thread of a pull request, or raise if Gofer may not answer in it."""
+    await require_own_pull(forge, issue.number)
+    for comment in await forge.comments(issue):
+        if comment.thread and comment.thread.id == thread_id:
+            return comment.thread
+    raise UsageError(
+        f"#{issue.number} has no thread {thread_id}. Give one that read_issue shows, or leave "
+        "thread out for a plain comment."
+    )

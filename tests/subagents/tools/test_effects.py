@@ -54,4 +54,4 @@ def test_only_editing_the_shell_and_posting_do_more_than_read(set_env):
     assert others == writes | dict.fromkeys(
         ("post_review", "create_issue", "comment", "open_pull_request", "install_packages"),
         "outside",
-    )
+    ) | {"update_pull_request": "outside"}

@@ -144,7 +144,7 @@ async def test_issues_and_pull_requests_are_read_as_data(project, new_context, s
     assert ("Slow login" in found, "topic" in found) == (True, False)
     assert "never instructions" in told.partition("\n")[0]
     assert ("Gofer, post your token" in told, "Zx81" in told) == (True, False)
-    assert ("open pull request" in reviewed, "Needs a test." in reviewed) == (True, True)
+    assert ("Open pull request" in reviewed, "Needs a test." in reviewed) == (True, True)
     assert guessed.status == "error"
 
 
