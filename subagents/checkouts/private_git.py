@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from subagents.checkouts.folder import LooseFolder
+from subagents.git.authors import GOFER_EMAIL
 from subagents.git.layout import GitLayout
 from subagents.git.queries import create_commit, is_ancestor, raw_changes
 from subagents.git.raw_diff import RawEntry
@@ -27,7 +28,7 @@ WHOLE_TREE_FACTOR = 10
 _AUTHOR = {
     f"GIT_{role}_{part}": value
     for role in ("AUTHOR", "COMMITTER")
-    for part, value in (("NAME", "Gofer"), ("EMAIL", "gofer@noreply.invalid"))
+    for part, value in (("NAME", "Gofer"), ("EMAIL", GOFER_EMAIL))
 }
 
 

@@ -6,6 +6,9 @@ from collections.abc import Sequence
 from subagents.git.command import as_lines
 from subagents.git.repository import Repository
 
+# Gofer makes its own commits under this address.
+GOFER_EMAIL = "gofer@noreply.invalid"
+
 _BOT = re.compile(
     r"\[bot\]|[-_ ]bot(?:$|@)"
     r"|^(?:bot|dependabot|renovate(?:bot)?|github-actions|pre-commit-ci|semantic-release)\b",

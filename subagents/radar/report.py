@@ -10,7 +10,7 @@ from subagents.base.errors import GitError
 from subagents.base.text import count
 from subagents.core.outcome import Outcome, run_step
 from subagents.engine import Context
-from subagents.git.authors import is_bot
+from subagents.git.authors import GOFER_EMAIL, is_bot
 from subagents.git.repository import Repository
 from subagents.inputs.freshness import catch_up
 from subagents.inputs.selection.queries import select_repositories
@@ -149,7 +149,7 @@ async def _find_unseen_people(
     reasons = {
         name: "pushed work only"
         for name, email in authors
-        if not is_bot(name, email) and email.casefold() not in sharers
+        if email != GOFER_EMAIL and not is_bot(name, email) and email.casefold() not in sharers
     }
     # The oldest snapshots come first, so that each person's newest one decides.
     for snapshot in reversed(work.snapshots):

@@ -8,12 +8,13 @@ from subagents.base.serial import to_json
 from subagents.base.text import readable
 from subagents.engine import Context
 from subagents.git.checkout import Checkout
-from subagents.git.queries import status_entries
+from subagents.git.queries import is_ancestor, status_entries
 from subagents.git.repository import Repository
 from subagents.inputs.files import Files
 from subagents.inputs.logs import failing_lines
 from subagents.permissions import Action
 from subagents.radar.report import report_and_scans
+from subagents.radar.results import WorkLine
 from subagents.radar.scanner import RadarScan
 from subagents.testing.bisect.report import BisectRequest, bisect
 from subagents.testing.breaks.report import BreaksRequest, find_breaks_in_scans
@@ -28,6 +29,7 @@ _REVISION = {"max_length": 300}
 _OUTPUT_TOKENS = 600
 # An entry of `git status --porcelain` has two letters and a space before its path.
 _STATUS_PREFIX_LENGTH = 3
+_OWN_BRANCH = "your branch"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,7 +58,14 @@ async def _radar(context: Context, call: RadarCall) -> str:
     await authorize(context, Action("radar", "reads"), "Look for conflicts", call.repo)
     report, scans = await report_and_scans(context, call.repo)
     report_json = to_json(report)
+    own_lines = {
+        repository.name: await _own_lines(context, repository, scan) for repository, scan in scans
+    }
     for overlap in report_json["overlaps"]:
+        own_names = [line.name for line in own_lines[overlap["repo"]]]
+        for side in ("a", "b"):
+            if overlap[side] in own_names:
+                overlap[side] = _OWN_BRANCH
         repository = next(scanned for scanned, _ in scans if scanned.name == overlap["repo"])
         files = Files.of(context, repository)
         for key in ("files", "conflicts"):
@@ -65,7 +74,8 @@ async def _radar(context: Context, call: RadarCall) -> str:
             ]
     also_changing = []
     for repository, scan in scans:
-        also_changing += await _work_on_same_paths(context, repository, scan, call.paths)
+        others = [line for line in scan.work.lines if line not in own_lines[repository.name]]
+        also_changing += await _work_on_same_paths(context, repository, scan, others, call.paths)
     # `complete` goes first: a long answer is cut, and it says how far the rest can be trusted.
     answer = {"complete": report.complete, "also_changing_your_paths": also_changing} | report_json
     if call.test:
@@ -77,10 +87,38 @@ async def _radar(context: Context, call: RadarCall) -> str:
     return json_result(context, answer, context.span.notices)
 
 
+async def _own_lines(context: Context, repository: Repository, scan: RadarScan) -> list[WorkLine]:
+    """Return the branches in `scan` that are the agent's own work.
+
+    They are its pull request's branch and, where it edits in place, the checkout's branch. The
+    remote's copy of that counts as someone else's once it has commits that the checkout lacks.
+    """
+    branches = [line for line in scan.work.lines if line.kind == "branch"]
+    workbench = context.workbench
+    assert workbench
+    folder = repository.folder_in(context.settings.workspace)
+    work = workbench.own.get(folder) or workbench.in_place.get(folder)
+    own_lines = [line for line in branches if work and line.branch == work.topic.branch]
+    checkout = repository.original
+    if workbench.uses_own_checkout(checkout, to_write=False):
+        return own_lines
+    current_branch = await checkout.current_branch()
+    for line in branches:
+        if line.branch == current_branch:
+            head = await checkout.commit("HEAD")
+            if await is_ancestor(repository.git, line.tip, head):
+                own_lines.append(line)
+    return own_lines
+
+
 async def _work_on_same_paths(
-    context: Context, repository: Repository, scan: RadarScan, typed_paths: tuple[str, ...]
+    context: Context,
+    repository: Repository,
+    scan: RadarScan,
+    lines: list[WorkLine],
+    typed_paths: tuple[str, ...],
 ) -> list[dict[str, Any]]:
-    """Return the lines of work in `scan` that change a file at or below one of `typed_paths`.
+    """Return those of the scan's `lines` that change a file at or below one of `typed_paths`.
 
     If `typed_paths` is empty, the repository's uncommitted files take their place.
     """
@@ -92,7 +130,7 @@ async def _work_on_same_paths(
     if not paths:
         paths = await _uncommitted_paths(context, repository)
     entries = []
-    for line_of_work in scan.work.lines:
+    for line_of_work in lines:
         shared_paths = []
         for touched in scan.findings.touched.get(line_of_work.ref, ()):
             if any(is_under(touched, path) for path in paths) and files.allows(touched):
@@ -116,9 +154,10 @@ async def _uncommitted_paths(context: Context, repository: Repository) -> list[s
     if work:
         changes = await work.changes(work.topic.start, await work.snapshot())
         return [change.path for change in changes]
-    if not isinstance(repository, Checkout) or repository.layout.bare:
+    checkout = repository.original
+    if not isinstance(checkout, Checkout) or checkout.layout.bare:
         return []
-    entries = await status_entries(repository.git)
+    entries = await status_entries(checkout.git)
     return [readable(entry[_STATUS_PREFIX_LENGTH:]).rstrip("/") for entry in entries]
 
 
