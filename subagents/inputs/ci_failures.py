@@ -84,6 +84,19 @@ async def failure_of_commit(context: Context, repository: Repository, sha: str) 
     return failure
 
 
+async def failing_log(context: Context, forge: Forge, sha: str) -> tuple[str, str] | None:
+    """Return the name and the log of a commit's first failed job, or None if it has no such job.
+
+    A log that cannot be read gives None too, and a notice.
+    """
+    try:
+        failed = [job for job in await forge.jobs_of_commit(sha) if job.has_failed]
+        return await _read_failing_step(context, forge, failed) if failed else None
+    except GoferError as error:
+        context.span.notice(f"No log of a failed job was read. {error}")
+        return None
+
+
 async def default_branch(engine: Engine, repository: Repository) -> str | None:
     """Return the name that the forge has for the default branch, which is without `origin/`."""
     current = await engine.mirrors.current(repository)

@@ -14,6 +14,7 @@ from subagents.admin.policy import model_choices
 from subagents.base.serial import to_json
 from subagents.engine import Context
 from subagents.errands import Errand, all_errands
+from subagents.forges.pages import pull_page
 from subagents.runner.prices import price_per_token
 from subagents.settings.model_names import parse_model
 from subagents.settings.models import is_local
@@ -80,7 +81,8 @@ def errand_tool(errand: Errand[Any, Any], models: tuple[str, ...]) -> Tool[Any]:
         context = replace(context, model=model)
         # A branch, a range or a pull request is read from the forge, not from this conversation.
         names_revision = getattr(call, "changes", None) or getattr(call, "revision", None)
-        if context.workbench and not names_revision:
+        names_pull_request = pull_page(getattr(call, "text", None))
+        if context.workbench and not (names_revision or names_pull_request):
             context = replace(
                 context, scope=await context.workbench.scope_with_checkouts(context.scope)
             )

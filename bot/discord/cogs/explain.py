@@ -37,7 +37,7 @@ class Explain(Feature):
 
     @app_commands.command(extras={"example": "/explain text: KeyError: 'user_id'"})
     @app_commands.describe(
-        text="An error, traceback, snippet or workflow run's URL",
+        text="An error, traceback or snippet, or a workflow run's or pull request's URL",
         file="A log, source file or screenshot",
         repo="The repository that it is from",
         branch="The branch, tag or commit that it is from",

@@ -13,7 +13,7 @@ from bot.terminal.console.inputs import (
 )
 from bot.terminal.console.session import JsonFlag, ModelOption, NoCacheFlag
 from subagents.errands.explain import ERRAND, ExplainRequest, Explanation
-from subagents.forges.pages import run_page
+from subagents.forges.pages import pull_page, run_page
 from subagents.inputs.material import Material
 
 app = typer.Typer(add_completion=False)
@@ -30,8 +30,9 @@ def explain(
     as_json: JsonFlag = False,
 ) -> None:
     """Explain the error, log or code in FILE, or in standard input, and give a fix."""
-    # FILE may also be the URL of a workflow run, whose log the errand fetches.
-    material = Material("the run", file) if file and run_page(file) else read_input(file)
+    # FILE may also be the URL of a workflow run or a pull request, which the errand reads.
+    is_address = run_page(file) or pull_page(file)
+    material = Material("the address", file) if file and is_address else read_input(file)
     request = ExplainRequest(material.text, repo, branch, material.name, material.images, thorough)
     run_reading(ERRAND, request, _render, model=model, no_cache=no_cache, as_json=as_json)
 

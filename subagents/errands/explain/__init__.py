@@ -1,17 +1,19 @@
-"""Explains an error, a log or a snippet and how to fix it, with the code that it points at."""
+"""Explains an error, a log, a snippet or a pull request, with the code that it points at."""
 
 import asyncio
+from collections.abc import Container
 from dataclasses import dataclass, field, replace
 
 from subagents.base.errors import UsageError
 from subagents.base.text import shorten
 from subagents.engine import Context
 from subagents.errands import Errand, Upstream
-from subagents.errands.explain import suspects
+from subagents.errands.explain import pull_requests, suspects
 from subagents.errands.explain.frames import Passage, frames_in, passages_for
+from subagents.errands.explain.pull_requests import ShownPull
 from subagents.forges.breakage import Breakage
 from subagents.forges.facts import BranchCommit
-from subagents.forges.pages import run_page
+from subagents.forges.pages import pull_page, run_page
 from subagents.git.repository import Repository
 from subagents.inputs.ci_failures import failure_of_run
 from subagents.inputs.logs import Excerpt, Log
@@ -42,7 +44,9 @@ _ANSWER_TOKENS = 550
 
 @dataclass(frozen=True)
 class ExplainRequest:
-    text: str = field(metadata={"description": "The error, log or code, or a workflow run's URL."})
+    text: str = field(
+        metadata={"description": "The error, log or code, or a CI run's or pull request's URL."}
+    )
     repo: str | None = field(
         default=None, metadata={"description": "The repository that it is from, if known."}
     )
@@ -96,16 +100,24 @@ class _Evidence:
     excerpt: Excerpt
     shown_passages: list[Passage]
     all_passages: list[Passage]
+    # The pull request that the error is from, or that is explained in place of one.
+    pull: ShownPull | None = None
 
 
 async def explain(context: Context, request: ExplainRequest) -> Explanation:
-    """Explain the request's text or images, or the workflow run that its text is the URL of."""
-    request = await _with_run_log(context, request)
+    """Explain the request's text or images, or the run or pull request that its text names."""
+    page = pull_page(request.text)
+    pull = None
+    if page:
+        pull = await pull_requests.read_pull(context, page, request.repo, thorough=request.thorough)
+        request = replace(request, text=pull.log, revision=pull.revision, name=pull.name)
+    else:
+        request = await _with_run_log(context, request)
     material = Material(request.name, request.text, request.images)
-    if material.is_empty:
+    if material.is_empty and not pull:
         raise UsageError(f"There is nothing to explain in {request.name}. Give an error or code.")
     images = visible_images(context, material)
-    repositories = await _repositories_to_read(context, request)
+    repositories = [pull.repository] if pull else await _repositories_to_read(context, request)
     log = await asyncio.to_thread(
         lambda: Log(from_text(request.name, request.text).text, context.redact)
     )
@@ -115,6 +127,8 @@ async def explain(context: Context, request: ExplainRequest) -> Explanation:
     breakage = request.breakage
     if breakage:
         prompt = replace(prompt, instructions=INSTRUCTIONS + suspects.INSTRUCTIONS, output=Blamed)
+    elif pull:
+        prompt = replace(prompt, instructions=INSTRUCTIONS + pull_requests.INSTRUCTIONS)
     input_tokens = allowance.room_in(prompt)
     if request.thorough:
         input_tokens = max(input_tokens, sizing.tokens_that_fit(context, prompt, THOROUGH_TOKENS))
@@ -125,16 +139,20 @@ async def explain(context: Context, request: ExplainRequest) -> Explanation:
             context, repositories[0], breakage, input_tokens // 3
         )
         input_tokens -= sizing.count_tokens(suspects_section)
-    evidence = await _gather_evidence(context, log, repositories, input_tokens)
+    shown_pull = await pull_requests.show_pull(pull, input_tokens) if pull else None
+    pull_section = shown_pull.text if shown_pull else ""
+    log_tokens = input_tokens - sizing.count_tokens(pull_section) if pull else input_tokens
+    evidence = await _gather_evidence(context, log, repositories, log_tokens)
+    evidence = replace(evidence, pull=shown_pull)
     code = [passage.text for passage in evidence.shown_passages]
-    sections = [prompt.content + evidence.excerpt.text, *code, suspects_section]
+    sections = [prompt.content + pull_section + evidence.excerpt.text, *code, suspects_section]
     prompt = replace(prompt, content="\n\n".join(filter(None, sections)))
     if request.thorough:
         prompt = replace(prompt, retries=1)
     else:
         prompt = allowance.retry_if_affordable(prompt)
     answer = await context.engine.runner.ask(context, prompt)
-    _warn_of_unseen_places(context, answer, evidence.excerpt.text, evidence.shown_passages)
+    _warn_of_unseen_places(context, answer, evidence)
 
     picked_commit = answer.commit if isinstance(answer, Blamed) else ""
     has_one_repository = len(repositories) == 1
@@ -217,9 +235,14 @@ def _price_unread(
     unshown_frames = len(evidence.all_passages) - len(evidence.shown_passages)
     if unshown_frames:
         omissions.append(f"the code at {unshown_frames} outer frames")
+    pull = evidence.pull
+    if pull:
+        omissions += pull.omissions
     if not omissions:
         return None
     needed_tokens = sizing.sample_tokens(log.text) + _count_passage_tokens(evidence.all_passages)
+    if pull:
+        needed_tokens += pull.diff_tokens
     thorough_room = sizing.tokens_that_fit(context, replace(prompt, content=""), THOROUGH_TOKENS)
     # A thorough run is offered only if it would read clearly more.
     calls = 1 if room < thorough_room * _WORTH_A_THOROUGH_RUN else 0
@@ -251,12 +274,14 @@ def _count_passage_tokens(passages: list[Passage]) -> int:
     return sum(sizing.count_tokens(passage.text) + 2 for passage in passages)
 
 
-def _warn_of_unseen_places(
-    context: Context, answer: Explained, error: str, passages: list[Passage]
-) -> None:
+def _warn_of_unseen_places(context: Context, answer: Explained, evidence: _Evidence) -> None:
     """Give a notice if the answer names a `path:line` that is in neither the error nor the code."""
-    shown_places = [(frame.path, range(frame.line, frame.line + 1)) for frame in frames_in(error)]
-    shown_places += [(passage.path, passage.lines) for passage in passages]
+    error = evidence.excerpt.text
+    shown_places: list[tuple[str, Container[int]]] = []
+    shown_places += [(frame.path, [frame.line]) for frame in frames_in(error)]
+    shown_places += [(passage.path, passage.lines) for passage in evidence.shown_passages]
+    if evidence.pull:
+        shown_places += evidence.pull.packed.shown.items()
     unshown_places = []
     for claim in frames_in(f"{answer.explanation}\n{answer.fix}"):
         place = f"{claim.path}:{claim.line}"
@@ -277,7 +302,7 @@ def _with_upstream(request: ExplainRequest, upstream: Upstream) -> ExplainReques
 
 ERRAND = Errand(
     name="explain",
-    description="Explain an error, traceback, log or snippet, and give a fix.",
+    description="Explain an error, log, snippet or pull request, and give a fix.",
     request=ExplainRequest,
     from_text=ExplainRequest,
     function=explain,
