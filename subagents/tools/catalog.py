@@ -38,7 +38,8 @@ PURPOSES = {
     "radar": "conflicts with others' work",
     "bisect": "which commit broke the tests",
     "remember": "keep a note",
-    "comment": "on an issue or pull request",
+    "comment": "or reply in a thread",
+    "update_pull_request": "title, ready, reviewers",
     "post_note": "for other agents",
 }
 _HISTORY_TOOLS = (GIT_LOG, GIT_SHOW, GIT_BLAME, GIT_DIFF)
@@ -89,6 +90,8 @@ async def useless_tools(context: Context) -> set[str]:
         useless.add(INSTALL_PACKAGES.name)
     if not (has_sandbox or context.caller.at_terminal or settings.unconfined_shell):
         useless.add(BASH.name)
+    if not context.permissions.offers("open_pull_request", "outside"):
+        useless.add("update_pull_request")
     if not await _has_repository_on_a_forge(context):
         useless.update(tool.name for tool in FORGE_TOOLS)
     return useless

@@ -23,7 +23,7 @@ from subagents.inputs.logs.command_output import failure_first, without_progress
 from subagents.permissions import Action
 from subagents.testing.runs import TestedTree, commands_for
 from subagents.tools.execution import authorize
-from subagents.tools.forge.descriptions import is_written_by_gofer
+from subagents.tools.forge.descriptions import is_own_pull
 from subagents.tools.formatting import FormatReport, format_work
 from subagents.tools.in_repository import InRepository
 from subagents.tools.tool import Tool
@@ -106,12 +106,7 @@ async def _start_of(context: Context, repository: Repository, ref: str) -> Check
     if not pull.is_open:
         raise UsageError(f"#{pull.number} is no longer open. Work on {pull.base} instead.")
     forge = await context.engine.forges.of(repository)
-    is_by_our_account = await forge.account() in (None, pull.author)
-    may_be_ours = is_by_our_account and pull.head.startswith(OWN_BRANCHES) and not pull.is_from_fork
-    if not may_be_ours:
-        return CheckoutStart(pull=pull)
-    issue = await forge.issue(pull.number)
-    if not is_written_by_gofer(issue.body):
+    if not await is_own_pull(forge, pull):
         return CheckoutStart(pull=pull)
     return CheckoutStart(
         own=Topic(branch=pull.head, base=pull.base, is_pushed=True, pull=pull.number, url=pull.url)

@@ -19,6 +19,18 @@ def held(model):
     return model.handler
 
 
+async def test_a_wait_for_a_rate_limit_is_shown_and_can_be_stopped(model, team):
+    model.will(Fail(429, "Slow down", "rate_limit_error", {"retry-after": "120"}))
+    with team.without_waiting():
+        await mention(team, "think")
+        status = await appears(team, "waiting 120 s for the rate limit")
+        await team.member.click(status, label="Stop")
+        await appears(team, "Stopped by member.")
+        await all_done(team)
+
+    assert len(model.requests) == 1
+
+
 async def test_only_its_starter_or_a_moderator_stops_a_run(held, team):
     other, admin = team.join("other"), admin_of(team)
     with team.without_waiting():
