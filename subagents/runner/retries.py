@@ -61,8 +61,7 @@ class Retrier:
         # The backoff is the least wait, so that a tiny stated one cannot cause a flood of requests.
         seconds = max(fault.retry_after or 0, min(backoff, _LONGEST_GUESSED_WAIT_SECONDS))
         self._seconds_paused += seconds
-        patience = AGENT_PATIENCE_SECONDS if request.is_from_agent else ERRAND_PATIENCE_SECONDS
-        if self._seconds_paused > patience:
+        if not self._has_patience_left(request):
             return False
         self.context.emit(WaitStarted(self.context.span, self.sender.name.name, seconds))
         try:
@@ -70,6 +69,11 @@ class Retrier:
         finally:
             self.context.emit(WaitEnded(self.context.span))
         return True
+
+    def _has_patience_left(self, request: Request) -> bool:
+        if request.is_from_agent:
+            return self._seconds_paused <= AGENT_PATIENCE_SECONDS
+        return self._failures < ATTEMPTS and self._seconds_paused <= ERRAND_PATIENCE_SECONDS
 
     async def _attempt(self, request: Request) -> ModelResponse | Fault:
         if request.is_from_agent:

@@ -84,7 +84,7 @@ def load(release, *parts):
 def everything(gofer, model, root):
     """`gofer(*arguments)` gives an exit code and standard output. `root` holds a recorded home."""
     surface = python() | settings() | command_line(gofer) | json_keys(gofer, model, root)
-    return surface | agent_tools(gofer, model) | asyncio.run(mcp_tools()) | asyncio.run(discord())
+    return surface | agent_tools() | asyncio.run(mcp_tools()) | asyncio.run(discord())
 
 
 def unread_json(surface):
@@ -299,15 +299,18 @@ def _keys(path, value):
     return surface
 
 
-def agent_tools(gofer, model):
-    """The tools of the chat agent, and those of a subagent that it starts."""
-    delegate = Say(calls=[("task", {"agent_type": "general", "task": "Look around."})])
-    model.will(delegate, "Nothing here.", "Done.")
-    assert gofer("--task", "Look around.", "--profile", "open")[0] == 0
+def agent_tools():
+    """The calls that the chat agent and a subagent may make. A request describes only some."""
+    from subagents.agents.catalog import Catalog
+    from subagents.agents.delegation import tools_for
+    from subagents.agents.team import Position, Team
+    from subagents.settings import load_settings
+
+    settings = load_settings()
     surface = {}
-    for agent, request in zip(("chat", "general"), model.requests[-3:], strict=False):
-        for tool in request.body["tools"]:
-            surface |= _schema(f"tools > {agent} > {tool['name']}", tool["input_schema"])
+    for tool in tools_for(settings, Position(Team(settings, Catalog(), tools_for))):
+        for agent in ("chat", "general"):
+            surface |= _schema(f"tools > {agent} > {tool.name}", tool.schema)
     return surface
 
 

@@ -53,8 +53,8 @@ def test_json_documents_keep_their_keys(sandbox, release, home, command, model):
     assert breaks(surface.load(release, "json"), surface.json_keys(command, model, home.root)) == []
 
 
-def test_agents_keep_their_tools(release, command, model):
-    assert breaks(surface.load(release, "tools"), surface.agent_tools(command, model)) == []
+def test_agents_keep_their_tools(release, model):
+    assert breaks(surface.load(release, "tools"), surface.agent_tools()) == []
 
 
 async def test_mcp_clients_keep_their_tools(release, model):

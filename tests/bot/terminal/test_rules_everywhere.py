@@ -61,7 +61,7 @@ def test_an_assignment_keeps_to_it(api, gofer, model, monkeypatch, folder, prefi
 
 @pytest.mark.parametrize("place", ["checkout", "linked worktree"])
 def test_the_commit_hook_keeps_to_it(api, either_workspace, gofer, light_model, tmp_path, place):
-    assert gofer("hook", "install").code == 0
+    assert gofer("hook", "install", "--timeout", "300").code == 0
     if place == "linked worktree":
         api.git("worktree", "add", "-q", str(tmp_path / "elsewhere"))
         api = Repo(tmp_path / "elsewhere").stage({CUSTOMERS: MARKER, "src/app.py": "port = 2\n"})

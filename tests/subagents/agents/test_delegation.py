@@ -151,7 +151,7 @@ async def test_only_the_stateless_subagent_falls_back_on_its_callers_model(
 
     chat, first, _, second, _ = model.requests
     assert (chat.model, first.model, second.model) == ("claude-opus-4-1", stateless, typed)
-    assert set(first.tools) == set(chat.tools) - {"subagent", "task"}
+    assert set(first.offered) == set(chat.offered) - {"subagent", "task"}
     assert "private aside" not in first.text
 
 
@@ -168,7 +168,7 @@ async def test_a_subagent_cannot_write_where_its_caller_or_its_type_may_not(
 
     assert not (api.path / "new.py").exists() and answer.files_modified == ()
     assert len(each_model.requests) == 4
-    assert not {"write_file", "edit_file", "bash", "subagent"} & set(each_model.requests[1].tools)
+    assert not {"write_file", "edit_file", "bash", "subagent"} & set(each_model.requests[1].offered)
 
 
 async def test_a_subagents_approval_reaches_the_caller_and_stops_its_clock(

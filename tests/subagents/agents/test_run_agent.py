@@ -32,7 +32,7 @@ async def test_it_delegates_only_when_its_tools_say_so(each_model, new_context):
     result = await run_agent(context, GENERAL, "work", tools=["sub_agent_git_status", "subagent"])
 
     alone, leader, child, last = each_model.requests
-    assert not {"subagent", "task"} & set(alone.tools)
+    assert not {"subagent", "task"} & set(alone.offered)
     assert sorted(leader.tools) == ["sub_agent_git_status", "subagent"]
     assert child.tools == ["sub_agent_git_status"]
     assert (last.tool_results, result.text) == (["Three."], "It is 3.")

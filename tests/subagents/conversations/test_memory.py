@@ -75,7 +75,7 @@ async def test_neither_a_subagent_nor_an_unattended_run_can_keep_one(model, cont
     model.handler = eager
     await take_turn(context, "two", f"Remember that {NOTE}")
 
-    assert ["remember" in request.tools for request in model.requests] == [1, 0, 0, 1, 0, 0]
+    assert ["remember" in request.offered for request in model.requests] == [1, 0, 0, 1, 0, 0]
     assert (person.asked, await texts(context)) == ([], [])
 
 

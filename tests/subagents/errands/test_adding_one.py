@@ -97,5 +97,5 @@ def test_without_an_effect_the_locked_profile_refuses_it(add_errand, model, gofe
     gofer("--task", "Say hello.", "--profile", "locked")
 
     assert task["status"] == "error" and "view only" in task["error"]
-    assert "sub_agent_explain" in model.requests[0].tools
-    assert CALL[0] not in model.requests[0].tools
+    assert "sub_agent_explain" in model.requests[0].offered
+    assert CALL[0] not in model.requests[0].offered

@@ -6,7 +6,7 @@ from sqlalchemy import select
 
 from subagents.base.errors import ModelError, UsageError
 from subagents.core.events import TextArrived
-from subagents.runner import gate
+from subagents.runner import retries
 from subagents.runner.prompt import Prompt
 from subagents.store.answers import AnswerRow
 from subagents.store.calls import CallRow
@@ -24,7 +24,7 @@ class Word:
 
 @pytest.fixture(autouse=True)
 def short_pauses(monkeypatch):
-    monkeypatch.setattr(gate, "FIRST_PAUSE_SECONDS", 0.001)
+    monkeypatch.setattr(retries, "FIRST_PAUSE_SECONDS", 0.001)
 
 
 async def ask(context, content="Say a word."):

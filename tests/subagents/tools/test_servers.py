@@ -130,7 +130,7 @@ async def test_subagents_get_no_more_than_their_type_and_their_caller(
 
     await take_turn(await new_context(), "t", "go")
 
-    had = [[n for n in it.tools if "mcp" in n] for it in model.requests if is_subagent(it)]
+    had = [[n for n in it.offered if "mcp" in n] for it in model.requests if is_subagent(it)]
     explore, own, general = sorted(had, key=len)
     assert (explore, own) == ([], ["mcp_tracker_echo"])
     assert len(general) == 5 and "mcp_tracker_closeIssue" not in general
@@ -206,16 +206,31 @@ async def test_odd_names_are_made_valid_and_odd_schemas_cost_one_line(
         "spaced": taking(**{"a b": {}}),
     }
     each_model.handler = lambda request: (
-        "Done." if request.tool_results else call(next(n for n in request.tools if "_a_b_" in n))
+        "Done." if request.tool_results else call(next(n for n in request.offered if "_a_b_" in n))
     )
 
     answer = await take_turn(await new_context(), "t", "go")
 
-    names = [name for name in each_model.requests[0].tools if name.startswith("mcp_")]
+    names = [name for name in each_model.requests[0].offered if name.startswith("mcp_")]
     assert len(set(names)) == 6 and all(re.fullmatch(r"[\w-]{1,64}", n, re.ASCII) for n in names)
     [line] = answer.notices
     assert line.endswith("mcp_tracker_lost, mcp_tracker_spaced, mcp_tracker_typo.")
     assert (answer.text, hosted.calls) == ("Done.", ["a.b"])
+
+
+async def test_an_argument_without_a_type_works_on_the_responses_api(
+    hosted, light_model, set_env, new_context
+):
+    set_env(GOFER_MODEL="gpt-5-mini")
+    hosted.set_up('allow = ["mcp_tracker_*"]')
+    schema = {"type": "object", "properties": {"value": {}}, "required": ["value"]}
+    hosted.tools["store"] = schema | {"additionalProperties": False}
+    light_model.will(call("mcp_tracker_store", value=[1]), "Done.")
+
+    answer = await take_turn(await new_context(), "t", "go")
+
+    assert "mcp_tracker_store" in light_model.requests[1].tools
+    assert (answer.text, hosted.calls) == ("Done.", ["store"])
 
 
 async def test_more_tools_than_a_provider_takes_are_not_sent(hosted, new_context):

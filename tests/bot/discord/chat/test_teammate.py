@@ -136,7 +136,7 @@ async def test_neither_a_bot_nor_a_private_question_leaves_a_note(model, team):
     await hook.send(f"{team.bot.user.mention} remember that we use main")
     await team.slash("ask", prompt="remember that we use main", private=True)
 
-    assert len(model.requests) == 4 and "remember" not in model.requests[0].tools
+    assert len(model.requests) == 4 and "remember" not in model.requests[0].offered
     assert "No notes" in (await team.slash("memory list")).content
     assert not any("Approval" in one.content for one in from_bot(team))
 
