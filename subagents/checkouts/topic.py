@@ -26,6 +26,8 @@ from subagents.permissions.chain import Ruling
 _FILLER_WORDS = (
     "a an and can could for gofer in it of on open please pr pull request the this to you"
 )
+# Of a link, only an ending such as `issues/12` says what the work is about.
+_LINK_BEFORE_ITS_END = re.compile(r"https?://\S*?(?=/(?:issues|pulls?)/\d|\s|$)")
 _MOST_KEYWORDS = 4
 _TOO_LONG_FOR_KEYWORD = 20
 
@@ -70,6 +72,7 @@ class WorkState:
 def new_branch_name(request: str) -> str:
     """Return a new name like `gofer/fix-refund-rounding-3fa91c`, from the words of a request."""
     text = normalize("NFKD", request[:300]).lower().replace("'", "")
+    text = _LINK_BEFORE_ITS_END.sub(" ", text)
     words = re.findall(r"[a-z\d]+", text)
     fillers = _FILLER_WORDS.split()
     keywords = [word for word in words if word not in fillers and len(word) < _TOO_LONG_FOR_KEYWORD]
