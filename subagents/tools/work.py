@@ -30,7 +30,7 @@ from subagents.tools.tool import Tool
 
 _REF = {"max_length": 300}
 _SHORTEST_COMMIT_ID = 7
-# Of the output of tests that passed, the agent gets this many characters from the end.
+# Of the output of tests that passed, the agent gets about this many characters.
 _PASSING_OUTPUT_LENGTH = 1000
 _FAILING_OUTPUT_LENGTH = 12_000
 _LONGEST_LINT_OUTPUT = 4000
@@ -177,7 +177,7 @@ async def _revert_commit(context: Context, call: RevertCommitCall) -> str:
 
 
 async def _run_tests(context: Context, call: InRepository) -> str:
-    """Run the `run_tests` tool: return the verdict, and then the failure or the output's end.
+    """Run the `run_tests` tool: return the verdict, and then the failure or the output's ends.
 
     The work is formatted first, so that what is tested is what will be committed. Files that have
     passed already are not tested again. Raises GoferError unless the tests pass.
@@ -201,7 +201,7 @@ async def _run_tests(context: Context, call: InRepository) -> str:
     if result.status != "passed":
         failure = failure_first(result.output, context.redact, _FAILING_OUTPUT_LENGTH)
         raise GoferError("\n".join(filter(None, [verdict, failure, *notes])))
-    output = without_progress(result.output)[-_PASSING_OUTPUT_LENGTH:]
+    output = both_ends(without_progress(result.output), _PASSING_OUTPUT_LENGTH)
     if notes and output:
         notes.append("The tests printed:")
     return "\n".join([verdict, *notes, output])

@@ -108,3 +108,14 @@ async def test_run_tests_says_the_failure_once_and_before_the_rest(
         text = (await agent.call("run_tests")).text
     assert text.splitlines()[1:3] == ["=== FAILURES ===", "E   assert 1099 == 1100"]
     assert text.count("1099") == 1 and "....." not in text and "Lint passed" in text
+
+
+async def test_long_output_of_passing_tests_is_cut_between_lines_and_says_so(
+    make_repo, open_profile, new_context
+):
+    lines = [f"plugin number {n} is loaded" for n in range(200)]
+    make_repo("api", {"out": "\n".join(lines)})
+    configure(test="cat out")
+    async with run_with(await new_context()) as agent:
+        _verdict, *output = (await agent.ok("run_tests")).splitlines()
+    assert set(output) - set(lines) == {"[…]"} and output[-1] == lines[-1]
