@@ -38,6 +38,12 @@ _PASSED_TESTS = _whole_lines(
     r"(?: *+# Subtest: .*\n)? *+ok \d+ - .*(?:\n +---(?:\n +\w+: .*){1,3}\n +\.\.\.)?",  # TAP
     r"(?:=== RUN .*\n)? *+--- PASS: .*",  # Go
 )
+# TAP needs no dash after a test's number. Such a line counts only in output that is plainly TAP.
+_TAP_MARK = re.compile(r"^(?:TAP version \d+|1\.\.\d+)$", re.MULTILINE)
+_PASSED_TAP_TESTS = _whole_lines(
+    r"# .*(?:\nok \d+ .*)++(?=\n# |\n\n1\.\.)",  # tape's heading, if all under it passed
+    r"ok \d+ .*",
+)
 # A text that a carriage return wrote over is an earlier state of a meter if it matches this.
 _METER = re.compile(r"\d ?%|\d/\d|\d ?[kKMG]i?B|--:--|^\W*$")
 _FAILURE_HEADING = re.compile(r"=+ (?:FAILURES|ERRORS) =+$|=== RUN ")
@@ -86,6 +92,8 @@ def _remove_progress(output: str, *, keep_passed_tests: bool) -> tuple[str, str]
         patterns.append(_PYTEST_FAILURE_MARKS)
     if not keep_passed_tests:
         patterns.append(_PASSED_TESTS)
+        if _TAP_MARK.search(output):
+            patterns.append(_PASSED_TAP_TESTS)
     text = f"\n{output}\n"
     for pattern in patterns:
         text = pattern.sub("", text)

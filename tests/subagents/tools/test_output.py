@@ -119,3 +119,13 @@ async def test_long_output_of_passing_tests_is_cut_between_lines_and_says_so(
     async with run_with(await new_context()) as agent:
         _verdict, *output = (await agent.ok("run_tests")).splitlines()
     assert set(output) - set(lines) == {"[…]"} and output[-1] == lines[-1]
+
+
+def test_of_tap_without_dashes_only_the_failure_and_its_heading_are_kept():
+    passed = "# adds\nok 1 is equal\nok 2 is equal\n"
+    failed = "# total\nok 3 is equal\nnot ok 4 is equal\n"
+
+    text = shown(f"TAP version 13\n{passed}{failed}# rounds\nok 5 is equal\n\n1..5")
+
+    assert text.startswith("TAP version 13\n# total\nnot ok 4 is equal\n\n1..5\n[6 lines")
+    assert shown("ok 3 servers are up") == "ok 3 servers are up"
