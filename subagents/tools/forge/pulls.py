@@ -416,7 +416,8 @@ class PullRequestProposal:
         topic = self.work.topic
         is_merge = len(topic.parents) > 1
         base = topic.start if is_merge else topic.parents[0]
-        head = await git.commit_tree(tree, base)  # This commit is only diffed, and never pushed.
+        # This commit is only diffed, and never pushed. A message on it would mislead the errand.
+        head = await git.commit_tree(tree, base, message="")
         changes = Changes("range", f"changes in {git.name}", base, head, None)
         _, diff = await read_diff(context, DiffSource(git, changes))
         if diff.leaks.warnings:
@@ -440,7 +441,7 @@ class PullRequestProposal:
         git = self.work.git
         source = DiffSource(git, changes, is_barred=barred_path_test(context, git))
         request = CommitRequest(
-            hint=shorten(f"{title} {notes}".strip(), MAX_HINT_LENGTH),
+            hint=shorten(f"{title}\n{notes}".strip(), MAX_HINT_LENGTH),
             style=settings_of(context.settings, git.source).commit_style,
         )
         try:

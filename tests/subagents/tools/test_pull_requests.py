@@ -323,3 +323,11 @@ async def test_the_shell_cannot_merge_in_a_persons_unpushed_history(sandbox, on_
     await turn(("work_on", {"ref": "main"}), shell(f"merge {unpushed}"), OPEN)
 
     assert TOKEN not in on_github.repo.git("log", "-p", only_pull(on_github)[1])
+
+
+async def test_the_commits_writer_gets_the_title_apart_and_no_made_up_commit(github, turn, model):
+    await turn(change(3, "up()"), OPEN)
+
+    [request] = model.requests
+    assert "Round up\nRefunds were short." in request.text
+    assert "Commits that this one replaces" not in request.text
