@@ -331,3 +331,13 @@ async def test_the_commits_writer_gets_the_title_apart_and_no_made_up_commit(git
     [request] = model.requests
     assert "Round up\nRefunds were short." in request.text
     assert "Commits that this one replaces" not in request.text
+
+
+async def test_a_template_of_only_comments_costs_no_model_call(github, turn, model):
+    template = "<!--\n# Describe it.\n-->\n\n<!-- Link the issue. -->\n"
+    push_to(github, "main", {".github/pull_request_template.md": template})
+
+    await turn(("work_on", {"ref": "main"}), change(3, "up()"), OPEN)
+
+    assert only_pull(github)[0]["body"].startswith("Refunds were short.\n\n")
+    assert not any("The template:" in request.text for request in model.requests)
