@@ -222,8 +222,8 @@ def _describe_format_and_lint(
 WORK_TOOLS: tuple[Tool[Any], ...] = (
     Tool(
         name="work_on",
-        description="Before changing a branch or a pull request, start from it. Otherwise edits "
-        "start from the default branch.",
+        description="Before changing another branch or pull request, start from it. Otherwise "
+        "edits start from the default branch.",
         arguments=WorkOnCall,
         function=_work_on,
         authorizes=True,
