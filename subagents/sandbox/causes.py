@@ -53,6 +53,12 @@ def confinement_in(output: str, command: Command, ending: CommandResult) -> str 
     """
     if ending.refused_hosts:
         return describe_refusal(ending.refused_hosts)
+    if ending.unreachable_hosts:
+        hosts = listed(ending.unreachable_hosts, _LONGEST_HOST_LIST)
+        return (
+            f"Gofer's machine could not reach {hosts}. "
+            "Try again later, or have whoever runs Gofer check its network."
+        )
     if command.network == "none" and any(map(_NO_NETWORK.search, error_lines(output))):
         return "Gofer's sandbox gives this command no network, so `setup` must fetch what it needs."
     missing_programs = _MISSING_PROGRAM.findall(output) if ending.code == NOT_FOUND_CODE else []

@@ -56,6 +56,14 @@ class Command:
 
 
 @dataclass(frozen=True)
+class MissedHosts:
+    """The hosts that a command asked the proxy for in vain. The proxy adds to both lists."""
+
+    refused: list[str] = field(default_factory=list)
+    unreachable: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
 class CommandResult:
     """How a command ended by itself, or because its reader had had enough output."""
 
@@ -63,6 +71,8 @@ class CommandResult:
     is_truncated: bool
     # The proxy did not let the command connect to these.
     refused_hosts: list[str]
+    # These are allowed, but Gofer's machine could not connect to them.
+    unreachable_hosts: list[str]
     is_under_landlock: bool
 
 

@@ -1,7 +1,7 @@
 """The proxy that is a command's only way out of the sandbox. It lets it reach the listed hosts.
 
 It is no library's, since it serves a socket that was made inside the sandbox, and has to tell which
-hosts that one command was refused.
+hosts that one command did not get.
 """
 
 import asyncio
@@ -19,6 +19,7 @@ from yarl import URL
 
 from subagents.base.concurrency import cancel_all
 from subagents.sandbox.causes import describe_refusal
+from subagents.sandbox.command import MissedHosts
 
 _WEB_PORTS = (80, 443)
 _CONNECT_SECONDS = 30
@@ -26,7 +27,7 @@ _RETRY_SECONDS = 0.1
 _CHUNK_BYTES = 256 * 1024
 # Each connection takes two of Gofer's file descriptors.
 _MOST_CONNECTIONS = 128
-_MOST_REFUSALS_KEPT = 20
+_MOST_HOSTS_KEPT = 20
 _END_OF_HEADERS = b"\r\n\r\n"
 # The proxy sets these headers itself.
 _REPLACED_HEADERS = (b"host", b"connection", b"proxy-connection", b"proxy-authorization")
@@ -35,11 +36,11 @@ _REPLACED_HEADERS = (b"host", b"connection", b"proxy-connection", b"proxy-author
 class RegistryProxy:
     """An HTTP proxy for one command.
 
-    It allows `hosts`, which are as in `Registries`, and adds the others to `refused_hosts`.
+    It allows `hosts`, which are as in `Registries`, and notes failures in `missed_hosts`.
     """
 
-    def __init__(self, hosts: Collection[str], refused_hosts: list[str]) -> None:
-        self._refused_hosts = refused_hosts
+    def __init__(self, hosts: Collection[str], missed_hosts: MissedHosts) -> None:
+        self._missed_hosts = missed_hosts
         self._hosts = hosts
 
     async def serve(self, listener: socket.socket) -> None:
@@ -74,7 +75,7 @@ class RegistryProxy:
                 target = request.target.decode()
                 url = URL(f"https://{target}" if is_tunnel else target)
                 if self._allows(url):
-                    await _relay(request, url, reader, writer)
+                    await _relay(request, url, reader, writer, self._missed_hosts)
                 else:
                     writer.write(_reply(HTTPStatus.FORBIDDEN, self._refuse(url)))
                 await writer.drain()
@@ -89,10 +90,20 @@ class RegistryProxy:
 
     def _refuse(self, url: URL) -> str:
         """Note that the host of `url` was refused, and return what to tell the client."""
-        host = str(url.raw_host) if url.port in _WEB_PORTS else f"{url.raw_host}:{url.port}"
-        if host not in self._refused_hosts and len(self._refused_hosts) < _MOST_REFUSALS_KEPT:
-            self._refused_hosts.append(host)
-        return describe_refusal([host])
+        _note_host(url, self._missed_hosts.refused)
+        return describe_refusal([_host_of(url)])
+
+
+def _host_of(url: URL) -> str:
+    """Return the host of `url`, with its port if that is not a usual one."""
+    return str(url.raw_host) if url.port in _WEB_PORTS else f"{url.raw_host}:{url.port}"
+
+
+def _note_host(url: URL, hosts: list[str]) -> None:
+    """Add the host of `url` to `hosts`, unless it is there already or the list is full."""
+    host = _host_of(url)
+    if host not in hosts and len(hosts) < _MOST_HOSTS_KEPT:
+        hosts.append(host)
 
 
 def _parse_request(head: bytes) -> h11.Request:
@@ -111,7 +122,11 @@ def _parse_request(head: bytes) -> h11.Request:
 
 
 async def _relay(
-    request: h11.Request, url: URL, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+    request: h11.Request,
+    url: URL,
+    reader: asyncio.StreamReader,
+    writer: asyncio.StreamWriter,
+    missed_hosts: MissedHosts,
 ) -> None:
     """Pass a request on to its host, and then copy bytes both ways until the host has finished."""
     upstream_proxy = _operators_proxy(url)
@@ -124,6 +139,8 @@ async def _relay(
                 ssl=bool(upstream_proxy and upstream_proxy.scheme == "https") or None,
             )
     except OSError as error:
+        # A client that asked for a tunnel shows only the reply's status, and not its text.
+        _note_host(url, missed_hosts.unreachable)
         reason = error.strerror or "it did not answer"
         writer.write(_reply(HTTPStatus.BAD_GATEWAY, f"Gofer cannot reach {url.host}: {reason}."))
         return

@@ -21,6 +21,7 @@ from subagents.sandbox.command import (
     Command,
     CommandResult,
     Launch,
+    MissedHosts,
     Mount,
     MountKind,
     SandboxError,
@@ -206,8 +207,8 @@ class Sandbox:
         variables = self._variables(command, services, temporary, proxy_port)
         if not kind.moves_folders:
             variables = variables_for_folders(command.home.target, temporary) | variables
-        refused_hosts: list[str] = []
-        async with self._open_channel(proxy_port, refused_hosts) as channel:
+        missed_hosts = MissedHosts()
+        async with self._open_channel(proxy_port, missed_hosts) as channel:
             script = self._start_script(command, services, variables, channel)
             (private / "tmp/.start").write_bytes(os.fsencode(script))
             launch = Launch(
@@ -230,7 +231,11 @@ class Sandbox:
         if process.code and process.stderr.strip():
             raise _launch_failure(process.stderr)
         return CommandResult(
-            process.code, process.truncated, refused_hosts, isinstance(kind, Landlock)
+            code=process.code,
+            is_truncated=process.truncated,
+            refused_hosts=missed_hosts.refused,
+            unreachable_hosts=missed_hosts.unreachable,
+            is_under_landlock=isinstance(kind, Landlock),
         )
 
     def _variables(
@@ -292,18 +297,18 @@ class Sandbox:
 
     @asynccontextmanager
     async def _open_channel(
-        self, proxy_port: int | None, refused_hosts: list[str]
+        self, proxy_port: int | None, missed_hosts: MissedHosts
     ) -> AsyncIterator[int]:
         """Yield the descriptor of a launcher's end of a socket, and serve the proxy if it has one.
 
         Closing Gofer's end tells a launcher to end its processes, and it closes its own end when it
-        has. The hosts that the proxy refuses are added to `refused_hosts`.
+        has. The hosts that the command misses are added to `missed_hosts`.
         """
         ours, theirs = socket.socketpair()
         ours.setblocking(False)
         serving = set()
         if proxy_port:
-            serving.add(asyncio.create_task(self._serve_proxy(ours, refused_hosts)))
+            serving.add(asyncio.create_task(self._serve_proxy(ours, missed_hosts)))
 
         async def close() -> None:
             await cancel_all(serving)
@@ -318,7 +323,7 @@ class Sandbox:
         finally:
             await finish_even_if_cancelled(close())
 
-    async def _serve_proxy(self, channel: socket.socket, refused_hosts: list[str]) -> None:
+    async def _serve_proxy(self, channel: socket.socket, missed_hosts: MissedHosts) -> None:
         """Wait for the listening socket that the launcher sends, and serve the proxy on it."""
         from subagents.sandbox.proxy import RegistryProxy
 
@@ -331,7 +336,7 @@ class Sandbox:
             loop.remove_reader(channel)
         _message, [descriptor], _flags, _address = socket.recv_fds(channel, 1, 1)
         with socket.socket(fileno=descriptor) as listener:
-            await RegistryProxy(self.registries.hosts, refused_hosts).serve(listener)
+            await RegistryProxy(self.registries.hosts, missed_hosts).serve(listener)
 
 
 def tests_at_once(settings: Settings) -> int:

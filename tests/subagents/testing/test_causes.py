@@ -1,5 +1,7 @@
 """A failure that the sandbox caused says so, and does not count against the code."""
 
+import socket
+
 import pytest
 
 from tests.support.projects import configure
@@ -25,6 +27,16 @@ async def test_a_refused_host_is_named_with_its_setting(sandbox, verdict, regist
     assert f"refused to connect to {registry.host}" in said
     assert "setup_hosts" in said
     assert registry.requests == []
+
+
+async def test_an_allowed_host_that_is_down_is_named(sandbox, verdict, set_env):
+    with socket.socket() as not_listening:
+        not_listening.bind(("127.0.0.1", 0))
+        host = f"127.0.0.1:{not_listening.getsockname()[1]}"
+        set_env(GOFER_SETUP_HOSTS=host)
+        said = await verdict(setup=f"curl -fsS https://{host}", test="true")
+    assert said.startswith("Tests not run: the setup failed")
+    assert f"could not reach {host}. Try again later" in said
 
 
 async def test_a_write_outside_the_run_is_put_down_to_the_sandbox(each_sandbox, verdict):
