@@ -154,7 +154,9 @@ async def describe_time_and_asker(context: Context, sent_at: datetime) -> str:
     in_git = listed((name for name in identities if not name.startswith("@")), 500)
     on_forge = listed((name for name in identities if name.startswith("@")), 300)
     local = sent_at.astimezone(find_zone(context.settings.timezone))
-    return (
-        f"Sent on {local:%A %F at %R}, in the team's time zone, {local.tzinfo}. Its author in git: "
-        f"{in_git or 'not linked'}. On the forge: {on_forge or 'not linked'}."
-    )
+    sentences = [f"Sent on {local:%A %F at %R}, in the team's time zone, {local.tzinfo}."]
+    if in_git:
+        sentences.append(f'"I" and "my" mean {in_git} in git.')
+    if on_forge:
+        sentences.append(f'"I" and "my" mean {on_forge} on the forge.')
+    return " ".join(sentences)

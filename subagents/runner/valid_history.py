@@ -16,7 +16,9 @@ from pydantic_ai.messages import (
     INVALID_JSON_KEY,
     ModelMessage,
     ModelRequest,
+    ModelRequestPart,
     ModelResponse,
+    ModelResponsePart,
     TextPart,
     ThinkingPart,
     ToolCallPart,
@@ -63,17 +65,12 @@ def mend_reply(reply: ModelResponse, history: list[ModelMessage]) -> ModelRespon
 def _mend(reply: ModelResponse, taken_ids: set[str]) -> ModelResponse:
     """Return a reply with valid calls and no blank text, and add its ids to `taken_ids`."""
     has_reasoning = any(isinstance(part, ThinkingPart) for part in reply.parts)
-    parts = []
+    parts: list[ModelResponsePart] = []
     for part in reply.parts:
         if isinstance(part, TextPart) and not part.content.strip():
             continue
         if isinstance(part, ToolCallPart):
-            part = replace(
-                part,
-                tool_name=_valid_name(part.tool_name),
-                args=_arguments_as_object(part.args),
-                tool_call_id=_free_id(part.tool_call_id, taken_ids),
-            )
+            part = _mend_call(part, taken_ids)
             taken_ids.add(part.tool_call_id)
         # OpenAI's Responses API refuses an item's id without the reasoning that came with it.
         if isinstance(part, TextPart | ToolCallPart) and not has_reasoning:
@@ -82,21 +79,33 @@ def _mend(reply: ModelResponse, taken_ids: set[str]) -> ModelResponse:
     return replace(reply, parts=parts)
 
 
+def _mend_call(call: ToolCallPart, taken_ids: set[str]) -> ToolCallPart:
+    return replace(
+        call,
+        tool_name=_valid_name(call.tool_name),
+        args=_arguments_as_object(call.args),
+        tool_call_id=_free_id(call.tool_call_id, taken_ids),
+    )
+
+
 def _mend_results(request: ModelRequest, new_ids: dict[str, list[str]]) -> ModelRequest:
     """Return a request whose results have their calls' new ids, which are taken from `new_ids`.
 
     A result that answers no call is left out.
     """
-    parts = []
+    parts: list[ModelRequestPart] = []
     for part in request.parts:
         if isinstance(part, ToolReturnPart):
             waiting_ids = new_ids.get(part.tool_call_id)
             if not waiting_ids:
                 continue
-            name = _valid_name(part.tool_name)
-            part = replace(part, tool_name=name, tool_call_id=waiting_ids.pop(0))
+            part = _mend_result(part, waiting_ids.pop(0))
         parts.append(part)
     return replace(request, parts=parts)
+
+
+def _mend_result(result: ToolReturnPart, call_id: str) -> ToolReturnPart:
+    return replace(result, tool_name=_valid_name(result.tool_name), tool_call_id=call_id)
 
 
 def _valid_name(name: str) -> str:

@@ -43,6 +43,7 @@ PURPOSES = {
     "post_note": "for other agents",
 }
 _HISTORY_TOOLS = (GIT_LOG, GIT_SHOW, GIT_BLAME, GIT_DIFF)
+_REPOSITORY_TOOLS: tuple[Tool[Any], ...] = (*_HISTORY_TOOLS, *WORK_TOOLS, *FORGE_TOOLS, RADAR)
 _MOST_REMOTES_READ = 8
 
 
@@ -83,7 +84,7 @@ async def useless_tools(context: Context) -> set[str]:
     if context.own_words is None:
         useless.add(REMEMBER.name)
     if not repositories:
-        useless.update(tool.name for tool in (*_HISTORY_TOOLS, *WORK_TOOLS, *FORGE_TOOLS, RADAR))
+        useless.update(tool.name for tool in _REPOSITORY_TOOLS)
     if not (has_sandbox and any(command.test for command in commands)):
         useless.update(["run_tests", BISECT.name])
     if not (has_sandbox and any(command.setup for command in commands)):

@@ -140,7 +140,7 @@ async def list_files(context: Context, call: ListCall) -> str:
     names = await _names_in_folder(view, target)
     folder_exists = names or target.path == "." or (target.on_disk and target.on_disk.is_dir())
     if not folder_exists:
-        raise view.not_found(f"folder {target.path}")
+        raise view.not_found(target.path)
     shown = []
     for name in sorted(names):
         if may_show(view, target, os.path.normpath(f"{target.path}/{name}")):

@@ -177,10 +177,20 @@ class WorkspaceView:
             raise OffLimits("git")
 
     def not_found(self, path: str) -> GoferError:
-        """Return the error for a path that is missing or hidden, in the same words for both."""
-        folders = shorten(", ".join(sorted(self.names_leading_to_repositories("."))), 300)
-        hint = f", which holds {folders}" if folders else ""
-        return GoferError(f"There is no {one_line(path)}. Paths start at the workspace{hint}.")
+        """Return the error for a path that is missing or hidden, in the same words for both.
+
+        Its example is made from the repositories' names alone, so it tells nothing about files.
+        """
+        folders = sorted(self.names_leading_to_repositories("."))
+        message = f"There is no {one_line(path)}. Paths start at the workspace"
+        if not folders:
+            return GoferError(f"{message}.")
+        message += f", which holds {shorten(', '.join(folders), 300)}."
+        is_in_a_repository = any(is_under(path, folder) for folder in self._repository_folders)
+        if len(self._repository_folders) == 1 and not is_in_a_repository:
+            [folder] = self._repository_folders
+            message += f" Try {one_line(f'{folder}/{path}')}."
+        return GoferError(message)
 
 
 def _is_encodable(text: str) -> bool:
