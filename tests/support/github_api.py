@@ -180,7 +180,9 @@ class Hosted:
 
     def add_line_comment(self, number, who, review, body, path, line, side):
         span = f"{self.numbered(number)['base']['ref']}...{review['commit_id']}"
-        patch = self.repo.git("diff", "-M", span).partition(f"+++ b/{path}\n")[2]
+        diff = self.repo.git("diff", "-M", span)
+        # Git puts a tab after a name that has a space.
+        patch = re.split(rf"\+\+\+ b/{re.escape(path)}\t?\n", diff)[-1]
         fields = {
             "id": next(_ids),
             "pull_request_review_id": review["id"],

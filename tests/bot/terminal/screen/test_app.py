@@ -56,7 +56,7 @@ async def test_the_sidebar_follows_subagents_and_clears_them(
         await viewer.sees(
             "2 subagents running",
             "● Trace Hooks          running",
-            "█░░░░░ 1/20 task explore",
+            "█░░░░░ 1/20 task explor… <1%",
             "0 of 2 done, 1 failed % of ctx",
             "└ ● Read Tests         running",
             "✗ Broken Part            error",
