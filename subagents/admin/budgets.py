@@ -133,12 +133,10 @@ class Budget:
         """
         from subagents.admin.spending import reserve
 
-        needed_usd = reservation.usd * call.headroom
-
         def admit_and_reserve(session: Session) -> list[BudgetBalance]:
             if self._rate:
                 self._rate.admit(session, call.span.root)
-            return reserve(session, reservation, needed_usd)
+            return reserve(session, reservation, call.headroom)
 
         while True:
             try:
@@ -148,7 +146,7 @@ class Budget:
             except GoferError as error:
                 raise LimitError(f"The limits could not be checked. {error}") from error
             self._spent = {balance.cap: balance.spent for balance in balances}
-            if all(balance.fits(needed_usd) for balance in balances):
+            if all(balance.fits(reservation.usd, call.headroom) for balance in balances):
                 return
             if call.can_shrink:
                 raise NoRoomForReply

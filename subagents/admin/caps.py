@@ -58,9 +58,10 @@ class BudgetBalance:
     # The dollars reserved by requests that are under way.
     held: float
 
-    def fits(self, usd: float) -> bool:
-        """Tell whether `usd` more can be reserved now."""
-        return round(self.spent + self.held + usd, _COST_DECIMALS) <= self.cap.usd
+    def fits(self, usd: float, headroom: int) -> bool:
+        """Tell whether what is left holds the reservations and `usd` more, `headroom` times."""
+        needed = (self.held + usd) * headroom
+        return round(self.spent + needed, _COST_DECIMALS) <= self.cap.usd
 
     def could_fit(self, usd: float) -> bool:
         """Tell whether `usd` may fit once the requests under way have been settled."""

@@ -26,9 +26,9 @@ class CostLimit(ABC):
         they reserved. Raises LimitError if the sum is still over once none is running.
         """
         most_cost = self._most_cost(call)
-        if call.can_shrink and not self._has_room_for(most_cost * call.headroom):
-            raise NoRoomForReply
-        while not self._has_room_for(most_cost):
+        while not self._has_room_for(most_cost, call.headroom):
+            if call.can_shrink:
+                raise NoRoomForReply
             if not self._reserved:
                 raise self._refuse(most_cost)
             self._call_ended.clear()
@@ -41,8 +41,9 @@ class CostLimit(ABC):
             self._spent += self._cost(call)
             self._call_ended.set()
 
-    def _has_room_for(self, cost: float) -> bool:
-        return self._spent + sum(self._reserved) + cost <= self._dollars
+    def _has_room_for(self, cost: float, headroom: int) -> bool:
+        needed = (sum(self._reserved) + cost) * headroom
+        return self._spent + needed <= self._dollars
 
     @abstractmethod
     def _most_cost(self, call: PlannedCall) -> float:

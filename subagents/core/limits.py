@@ -28,9 +28,9 @@ class PlannedCall:
 
     @property
     def headroom(self) -> int:
-        """Return how many times the call must fit a limit.
+        """Return how many times this call and those under way must fit what a limit has left.
 
-        A call that can shrink leaves at least as much as it takes to the calls beside it.
+        Calls that can shrink take only half of it between them, so that many more can start.
         """
         return 2 if self.can_shrink else 1
 

@@ -7,10 +7,13 @@ import pytest
 
 from subagents.agents.delegation import run_agent
 from subagents.agents.types import EXPLORE
+from subagents.core.caller import Caller
 from subagents.core.events import WaitEnded, WaitStarted
 from subagents.runner import retries
 from tests.support.agents import take_turn
+from tests.support.chat import Held
 from tests.support.model_server import Fail, Say
+from tests.support.team import until
 
 
 def limited(seconds=None):
@@ -60,6 +63,20 @@ async def test_a_small_budget_shortens_the_reply_and_refuses_nothing(model, set_
     answer = await take_turn(await new_context(), "t", "hi")
 
     assert answer.text == "Hello." and model.requests[0].max_tokens == retries.LEAST_ROOM
+
+
+async def test_long_replies_leave_half_of_a_budget_to_other_people(model, new_context):
+    everyone_is_in = Held("Hello.")
+    model.handler = everyone_is_in
+    engine = (await new_context()).engine
+    contexts = [await engine.context(Caller(user_id=str(n), name="member")) for n in range(25)]
+
+    turns = asyncio.gather(*(take_turn(one, one.caller.user_id, "hi") for one in contexts))
+    await until(lambda: everyone_is_in.waiting == 25)
+    everyone_is_in.release()
+
+    assert [answer.text for answer in await turns] == ["Hello."] * 25
+    assert max(request.max_tokens for request in model.requests) > retries.LEAST_ROOM
 
 
 async def test_room_that_the_provider_refuses_is_halved(light_model, set_env, new_context):

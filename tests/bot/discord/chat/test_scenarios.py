@@ -111,11 +111,13 @@ async def test_stop_in_mid_run_ends_every_request(each_model, team):
 
 
 @pytest.fixture
-def usual_pace(monkeypatch):
+def busy_server(monkeypatch, set_env):
+    """Statuses at their usual pace, and a budget that holds fifty reservations at once."""
     monkeypatch.setattr("subagents.jobs.status.EDIT_SECONDS", 2)
+    set_env(GOFER_DAILY_BUDGET=15)
 
 
-async def test_fifty_conversations_at_once_are_none_lost_or_crossed(model, usual_pace, team):
+async def test_fifty_conversations_at_once_are_none_lost_or_crossed(model, busy_server, team):
     def tickets(request):
         return " ".join(re.findall(r"ticket-\d+[ab]", request.text))
 
