@@ -51,8 +51,12 @@ def is_call_as_text(reply: ModelResponse, parameters: ModelRequestParameters) ->
     if _CALL_MARK.search(_CODE.sub("", text)):
         return True
     names = "|".join(re.escape(tool.name) for tool in parameters.function_tools)
-    has_named_tool = re.search(rf'"(name|tool)"\s*:\s*"(functions\.)?({names})"', text)
+    tool_field = rf'"(name|tool)"\s*:\s*"(functions\.)?({names})"'
+    has_named_tool = re.search(tool_field, text)
     has_arguments = re.search(r'"(arguments|parameters|input|args)"\s*:', text)
+    # A small model often goes on after its call, with an answer that it has made up.
+    if has_arguments and re.match(rf"\{{\s*{tool_field}", text):
+        return True
     ends_as_a_call = text.removesuffix("```").rstrip().endswith(("}", "]", ")", ">"))
     is_only_a_call = re.match(rf"(functions\.)?({names})\((\{{|\w+=)", _OPENING_FENCE.sub("", text))
     return bool(ends_as_a_call and (is_only_a_call or (has_named_tool and has_arguments)))

@@ -6,6 +6,7 @@ by their numbers. Each job's calls are printed, so that a failure can be traced 
 
 import asyncio
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -41,7 +42,9 @@ FILES = {
 
 
 def says(*words):
-    return lambda answer, shop: all(word.lower() in answer.text.lower() for word in words)
+    """Check for whole words, since 41 is also part of 8417."""
+    patterns = [rf"(?i)\b{re.escape(word)}\b" for word in words]
+    return lambda answer, shop: all(re.search(pattern, answer.text) for pattern in patterns)
 
 
 def has(path, *present, without="\0"):

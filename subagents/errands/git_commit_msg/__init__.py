@@ -318,7 +318,7 @@ def _with_upstream(request: CommitRequest, upstream: Upstream) -> CommitRequest:
 
 ERRAND = Errand(
     name="git_commit_msg",
-    description="Write a commit message for uncommitted changes, a branch, a range or a patch.",
+    description="Suggest a commit message for changes or a patch. It edits and commits nothing.",
     request=CommitRequest,
     from_text=CommitRequest.from_text,
     function=git_commit_msg,

@@ -125,7 +125,7 @@ def _to_text(report: StatusReport) -> str:
 
 ERRAND = Errand(
     name="git_status",
-    description="Branch, uncommitted changes, ahead and behind, and last commits of repositories.",
+    description="Branch, ahead and behind, last commits, and how many files are uncommitted.",
     request=StatusRequest,
     from_text=StatusRequest,
     function=git_status,

@@ -95,6 +95,7 @@ async def test_a_name_that_no_provider_takes_back_is_not_sent_back(api, new_cont
         "<function=read_file>\n<parameter=path>api/a.txt</parameter>\n</function>",
         '[TOOL_CALLS]read_file[ARGS]{"path": "api/a.txt"}',
         'read_file(path="api/a.txt")',
+        '{\n  "name": "read_file",\n  "arguments": {"path": "api/a.txt"}\n}\nIt says hello.',
     ],
 )
 async def test_a_call_written_as_text_is_asked_for_again(model, new_context, text):
