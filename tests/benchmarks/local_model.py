@@ -70,7 +70,7 @@ JOBS = [
     ("Which file defines TAX_RATE, and what is its value?", says("prices.py", "0.19")),
     ("Within how many days do parcels leave? Search for 'Parcels'.", says("11")),
     ("Which branch is shop on?", says("spring-sale")),
-    ("What is the subject of the latest commit in shop?", says("Mention returns")),
+    ("What is the subject of the latest commit in shop?", says("Answer the Zwolle customer")),
     ("Which file did the latest commit in shop change?", says("returns.md")),
     ("Which file of shop has uncommitted changes?", says("notes.txt")),
     ("Run the tests of shop. Which test fails?", says("test_discount")),
@@ -99,7 +99,7 @@ JOBS = [
 def make_shop(workspace):
     repo = Repo.create(workspace / "shop", FILES | {"notes.txt": "Call the printer.\n"})
     repo.git("checkout", "-qb", "spring-sale")
-    repo.commit("Mention returns", {"docs/returns.md": "Returns are free.\n"})
+    repo.commit("Answer the Zwolle customer", {"docs/returns.md": "Returns are free.\n"})
     repo.write({"notes.txt": "Call the printer today.\n"})
 
 
