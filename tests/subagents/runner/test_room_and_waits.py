@@ -15,6 +15,9 @@ from tests.support.chat import Held
 from tests.support.model_server import Fail, Say
 from tests.support.team import until
 
+# The default budgets hold on a server, but not in the terminal.
+ON_A_SERVER = {"guild_id": "5", "channel_id": "6"}
+
 
 def limited(seconds=None):
     headers = {"retry-after": str(seconds)} if seconds else {}
@@ -51,7 +54,7 @@ async def test_an_agent_gets_the_room_that_its_model_has(model, set_env, new_con
 async def test_the_default_model_can_think_at_length_on_the_default_budget(model, new_context):
     model.will(Say("Hello.", thinks=40_000))
 
-    answer = await take_turn(await new_context(), "t", "hi")
+    answer = await take_turn(await new_context(**ON_A_SERVER), "t", "hi")
 
     assert answer.text == "Hello." and len(model.requests) == 1
 
@@ -69,7 +72,8 @@ async def test_long_replies_leave_half_of_a_budget_to_other_people(model, new_co
     everyone_is_in = Held("Hello.")
     model.handler = everyone_is_in
     engine = (await new_context()).engine
-    contexts = [await engine.context(Caller(user_id=str(n), name="member")) for n in range(25)]
+    members = [Caller(user_id=str(n), name="member", **ON_A_SERVER) for n in range(25)]
+    contexts = [await engine.context(member) for member in members]
 
     turns = asyncio.gather(*(take_turn(one, one.caller.user_id, "hi") for one in contexts))
     await until(lambda: everyone_is_in.waiting == 25)
