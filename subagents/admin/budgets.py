@@ -136,7 +136,7 @@ class Budget:
         def admit_and_reserve(session: Session) -> list[BudgetBalance]:
             if self._rate:
                 self._rate.admit(session, call.span.root)
-            return reserve(session, reservation, call.headroom)
+            return reserve(session, reservation, call.usable_share)
 
         while True:
             try:
@@ -146,7 +146,7 @@ class Budget:
             except GoferError as error:
                 raise LimitError(f"The limits could not be checked. {error}") from error
             self._spent = {balance.cap: balance.spent for balance in balances}
-            if all(balance.fits(reservation.usd, call.headroom) for balance in balances):
+            if all(balance.fits(reservation.usd, call.usable_share) for balance in balances):
                 return
             if call.can_shrink:
                 raise NoRoomForReply

@@ -58,9 +58,9 @@ class BudgetBalance:
     # The dollars reserved by requests that are under way.
     held: float
 
-    def fits(self, usd: float, headroom: int) -> bool:
-        """Tell whether what is left holds the reservations and `usd` more, `headroom` times."""
-        needed = (self.held + usd) * headroom
+    def fits(self, usd: float, share: float) -> bool:
+        """Tell whether the reservations, with `usd` more, fit in `share` of what is left."""
+        needed = (self.held + usd) / share
         return round(self.spent + needed, _COST_DECIMALS) <= self.cap.usd
 
     def could_fit(self, usd: float) -> bool:

@@ -26,7 +26,7 @@ class CostLimit(ABC):
         they reserved. Raises LimitError if the sum is still over once none is running.
         """
         most_cost = self._most_cost(call)
-        while not self._has_room_for(most_cost, call.headroom):
+        while not self._has_room_for(most_cost, call.usable_share):
             if call.can_shrink:
                 raise NoRoomForReply
             if not self._reserved:
@@ -41,8 +41,8 @@ class CostLimit(ABC):
             self._spent += self._cost(call)
             self._call_ended.set()
 
-    def _has_room_for(self, cost: float, headroom: int) -> bool:
-        needed = (sum(self._reserved) + cost) * headroom
+    def _has_room_for(self, cost: float, share: float) -> bool:
+        needed = (sum(self._reserved) + cost) / share
         return self._spent + needed <= self._dollars
 
     @abstractmethod

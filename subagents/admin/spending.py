@@ -68,10 +68,13 @@ def balances(session: Session, accounts: Sequence[Account]) -> list[BudgetBalanc
     return cap_balances
 
 
-def reserve(session: Session, reservation: Reservation, headroom: int) -> list[BudgetBalance]:
-    """Make the reservation if it fits every cap, and return the balances from before."""
+def reserve(session: Session, reservation: Reservation, share: float) -> list[BudgetBalance]:
+    """Make the reservation if it fits in `share` of what each cap has left.
+
+    Return the balances from before.
+    """
     before = balances(session, reservation.accounts)
-    if all(balance.fits(reservation.usd, headroom) for balance in before):
+    if all(balance.fits(reservation.usd, share) for balance in before):
         common_columns = {
             "id": reservation.id,
             "usd": reservation.usd,

@@ -1,7 +1,6 @@
 """Keeping what an agent sends within its model's context."""
 
 from collections.abc import Awaitable, Callable
-from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -146,7 +145,7 @@ def _shorten_tools(message: ModelMessage, length: int, redact: Redactor) -> Mode
                 for name, value in part.args_as_dict().items()
             }
             parts[index] = replace(part, args=arguments)
-    return _with_parts(message, parts)
+    return replace(message, parts=parts)  # type: ignore[arg-type]
 
 
 def _shorten_prompt(message: ModelMessage, length: int, redact: Redactor) -> ModelMessage:
@@ -161,10 +160,4 @@ def _shorten_prompt(message: ModelMessage, length: int, redact: Redactor) -> Mod
         replace(part, content=shortened(part.content)) if isinstance(part, UserPromptPart) else part
         for part in message.parts
     ]
-    return _with_parts(message, parts)
-
-
-def _with_parts(message: ModelMessage, parts: list[Any]) -> ModelMessage:
-    changed = copy(message)
-    changed.parts = parts
-    return changed
+    return replace(message, parts=parts)  # type: ignore[arg-type]

@@ -23,9 +23,10 @@ class TokenLimit:
         Raises LimitError if the reservation does not fit.
         """
         reserved = call.estimated_input_tokens + call.max_output_tokens
-        if call.can_shrink and self._taken + reserved * call.headroom > self._tokens:
-            raise NoRoomForReply
-        if self._taken + reserved > self._tokens:
+        tokens_left = self._tokens - self._taken
+        if reserved > tokens_left * call.usable_share:
+            if call.can_shrink:
+                raise NoRoomForReply
             raise LimitError(
                 f"One more request could pass a subagent's {self._tokens:,} tokens; "
                 "give it less to do, or raise GOFER_MAX_SUBAGENT_TOKENS."

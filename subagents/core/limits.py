@@ -27,12 +27,12 @@ class PlannedCall:
     can_shrink: bool = False
 
     @property
-    def headroom(self) -> int:
-        """Return how many times this call and those under way must fit what a limit has left.
+    def usable_share(self) -> float:
+        """Return the share of what a limit has left that this call may help to fill.
 
-        Calls that can shrink take only half of it between them, so that many more can start.
+        A call that can shrink leaves half of it free, so that many more calls can start.
         """
-        return 2 if self.can_shrink else 1
+        return 0.5 if self.can_shrink else 1
 
 
 class Limit(Protocol):

@@ -33,6 +33,7 @@ _CALL_MARK = re.compile(
     r"<(tool_calls?|function_calls?|tool_use|tool_code)>|<function=|<invoke name="
     r"|\[TOOL_CALLS\]|<\|(python_tag|tool_call)|<\uff5ctool\u2581call|\bto=functions\."
 )
+_ARGUMENTS_FIELD = re.compile(r'"(arguments|parameters|input|args)"\s*:')
 _OPENING_FENCE = re.compile(r"\A```\w*\s*")
 
 
@@ -51,15 +52,31 @@ def is_call_as_text(reply: ModelResponse, parameters: ModelRequestParameters) ->
     if _CALL_MARK.search(_CODE.sub("", text)):
         return True
     names = "|".join(re.escape(tool.name) for tool in parameters.function_tools)
-    tool_field = rf'"(name|tool)"\s*:\s*"(functions\.)?({names})"'
-    has_named_tool = re.search(tool_field, text)
-    has_arguments = re.search(r'"(arguments|parameters|input|args)"\s*:', text)
-    # A small model often goes on after its call, with an answer that it has made up.
-    if has_arguments and re.match(rf"\{{\s*{tool_field}", text):
+    tool_name = rf"(functions\.)?({names})"
+    return _is_json_call(text, tool_name) or _is_function_call(text, tool_name)
+
+
+def _is_json_call(text: str, tool_name: str) -> bool:
+    """Return whether `text` starts or ends with JSON that has a tool's name and arguments.
+
+    A small model often goes on after its call, with an answer that it has made up.
+    """
+    if not _ARGUMENTS_FIELD.search(text):
+        return False
+    name_field = rf'"(name|tool)"\s*:\s*"{tool_name}"'
+    if re.match(rf"\{{\s*{name_field}", text):
         return True
-    ends_as_a_call = text.removesuffix("```").rstrip().endswith(("}", "]", ")", ">"))
-    is_only_a_call = re.match(rf"(functions\.)?({names})\((\{{|\w+=)", _OPENING_FENCE.sub("", text))
-    return bool(ends_as_a_call and (is_only_a_call or (has_named_tool and has_arguments)))
+    return bool(re.search(name_field, text)) and _ends_with_bracket(text)
+
+
+def _is_function_call(text: str, tool_name: str) -> bool:
+    """Return whether all of `text` is a call in code, such as `grep(pattern="x")`."""
+    start_of_call = re.match(rf"{tool_name}\((\{{|\w+=)", _OPENING_FENCE.sub("", text))
+    return bool(start_of_call) and _ends_with_bracket(text)
+
+
+def _ends_with_bracket(text: str) -> bool:
+    return text.removesuffix("```").rstrip().endswith(("}", "]", ")", ">"))
 
 
 def correct(request: Request, slip: ModelResponse, redact: Redactor) -> Request:

@@ -181,15 +181,14 @@ class WorkspaceView:
 
         Its example is made from the repositories' names alone, so it tells nothing about files.
         """
-        folders = sorted(self.names_leading_to_repositories("."))
-        message = f"There is no {one_line(path)}. Paths start at the workspace"
-        if not folders:
-            return GoferError(f"{message}.")
-        message += f", which holds {shorten(', '.join(folders), 300)}."
-        is_in_a_repository = any(is_under(path, folder) for folder in self._repository_folders)
-        if len(self._repository_folders) == 1 and not is_in_a_repository:
-            [folder] = self._repository_folders
-            message += f" Try {one_line(f'{folder}/{path}')}."
+        names = shorten(", ".join(sorted(self.names_leading_to_repositories("."))), 300)
+        contents = f", which holds {names}" if names else ""
+        message = f"There is no {one_line(path)}. Paths start at the workspace{contents}."
+        if len(self._repository_folders) == 1:
+            [repository] = self._repository_folders
+            if not is_under(path, repository):
+                example = one_line(f"{repository}/{path}")
+                message += f" Try {example}."
         return GoferError(message)
 
 

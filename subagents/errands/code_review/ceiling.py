@@ -12,9 +12,9 @@ class ReviewCostLimit(CostLimit):
     The first call always goes ahead, so that a dear model still reads one part.
     """
 
-    def _has_room_for(self, cost: float, headroom: int) -> bool:
+    def _has_room_for(self, cost: float, share: float) -> bool:
         is_first_call = not (self._reserved or self._spent)
-        return is_first_call or super()._has_room_for(cost, headroom)
+        return is_first_call or super()._has_room_for(cost, share)
 
     def _most_cost(self, call: PlannedCall) -> float:
         return call.max_cost_usd or 0
