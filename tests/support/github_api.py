@@ -178,11 +178,16 @@ class Hosted:
         side = "LEFT" if is_old else "RIGHT"
         return self.add_line_comment(number, who, review, body, path, line, side)
 
-    def add_line_comment(self, number, who, review, body, path, line, side):
-        span = f"{self.numbered(number)['base']['ref']}...{review['commit_id']}"
-        diff = self.repo.git("diff", "-M", span)
+    def patch_of(self, number, commit, path):
+        """The hunks of one file in a pull request at `commit`, or "" if it leaves that alone."""
+        diff = self.repo.git("diff", "-M", f"{self.numbered(number)['base']['ref']}...{commit}")
         # Git puts a tab after a name that has a space.
-        patch = re.split(rf"\+\+\+ b/{re.escape(path)}\t?\n", diff)[-1]
+        diff = diff.replace(f"+++ b/{path}\t\n", f"+++ b/{path}\n")
+        from_this_file_on = diff.partition(f"+++ b/{path}\n")[2]
+        return from_this_file_on.partition("\ndiff --git")[0]
+
+    def add_line_comment(self, number, who, review, body, path, line, side):
+        patch = self.patch_of(number, review["commit_id"], path)
         fields = {
             "id": next(_ids),
             "pull_request_review_id": review["id"],
@@ -191,7 +196,7 @@ class Hosted:
             "line": line,
             "original_line": line,
             "side": side,
-            "diff_hunk": _hunk_ending_at(patch.partition("\ndiff --git")[0], line, side),
+            "diff_hunk": _hunk_ending_at(patch, line, side),
         }
         return self.add(self.line_comments[number], who, body, **fields)
 
@@ -375,10 +380,9 @@ class Api:
 
     def _post_review(self, hosted, number, commit_id, event, body, comments):
         """GitHub refuses the whole review if one comment is outside the diff."""
-        span = f"{hosted.numbered(number)['base']['ref']}...{commit_id}"
         for comment in comments:
-            patch = hosted.repo.git("diff", "-M", span).partition(f"+++ b/{comment['path']}")[2]
-            hunks = re.findall(r"(?m)^@@ \S+ \+(\d+),?(\d*)", patch.partition("\ndiff --git")[0])
+            patch = hosted.patch_of(number, commit_id, comment["path"])
+            hunks = re.findall(r"(?m)^@@ \S+ \+(\d+),?(\d*)", patch)
             if not any(0 <= comment["line"] - int(at) < int(size or 1) for at, size in hunks):
                 raise Unprocessable("Line could not be resolved")
         review = hosted.review(number, "gofer", {"COMMENT": "COMMENTED"}[event], body)

@@ -61,7 +61,8 @@ async def test_what_is_off_limits_is_neither_read_nor_searched(
 @pytest.mark.parametrize(
     ("arguments", "said"),
     [
-        ({"path": "app.py"}, "Paths start at the workspace, which holds api. Try api/app.py."),
+        ({"path": "app.py"}, "There is no app.py. Paths start at the workspace, which holds api."),
+        ({"path": "app.py"}, "which holds api. Try api/app.py."),
         ({"path": "api"}, "use list_files"),
         ({"path": "api/pipe"}, "not a regular file"),
         ({"path": "api/logo.png"}, "binary file"),
