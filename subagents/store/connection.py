@@ -19,6 +19,8 @@ T = TypeVar("T")
 MIGRATIONS = Path(__file__).with_name("migrations")
 BUSY_SECONDS = 30
 _POSTGRES_LOCK = int.from_bytes(b"gofer", "big")
+# Alembic keeps the running migration in global state, so a process can run only one at a time.
+_MIGRATING = threading.Lock()
 
 
 def database_url(settings: Settings) -> str:
@@ -160,7 +162,8 @@ def migrate(engine: Engine) -> None:
 
         config = Config(attributes={"connection": connection})
         config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
-        upgrade(config, "head")
+        with _MIGRATING:
+            upgrade(config, "head")
 
 
 def _revision(connection: Connection) -> str | None:

@@ -53,6 +53,18 @@ async def test_writers_take_turns_even_while_the_database_is_being_made(new_cont
     assert sorted(map(int, ids)) == list(range(20))
 
 
+async def test_one_process_can_migrate_several_databases_at_once(new_context, set_env, tmp_path):
+    stores = []
+    for number in range(4):
+        set_env(GOFER_HOME=tmp_path / f"home{number}", GOFER_DATABASE_URL="")
+        stores.append((await new_context()).database)
+
+    def count_memos(session):
+        return session.scalar(select(func.count()).select_from(MemoRow))
+
+    assert await asyncio.gather(*(store.read(count_memos) for store in stores)) == [0] * 4
+
+
 async def test_a_database_from_a_newer_gofer_is_left_alone(new_context):
     store = (await new_context()).database
     await store.write(lambda s: s.execute(text("UPDATE gofer_version SET version_num = '9999'")))
