@@ -17,6 +17,7 @@ from subagents.git.replays import commits_to_replay
 from subagents.git.repository import Repository
 from subagents.sandbox.causes import NOT_FOUND_CODE
 from subagents.settings.schema import RepoSettings
+from subagents.testing.lockfiles import decides_install
 from subagents.testing.run_requests import run_in_this_process
 from subagents.testing.runs import TestedTree
 from subagents.testing.tally import TestTally
@@ -33,6 +34,11 @@ _TEST_PATH = re.compile(
     r"(?:^|/)(?:[Tt]ests?|specs?|e2e|testdata|__(?:tests|mocks|snapshots|fixtures)__)/"
     r"|(?:^|/)(?:tests?[_.-][^/]*|conftest\.py|pytest\.ini|(?:jest|vitest)\.config\.\w+)$"
     r"|(?:[_.-]tests?|[.-]spec|Tests?)\.\w+$|_spec\.rb$"
+)
+# Besides the manifests, these files can say which tests run, and how.
+_BUILD_PATH = re.compile(
+    r"(?:^|/)(?:(?:GNU)?[Mm]akefile|CMakeLists\.txt|[Jj]ustfile|tox\.ini|noxfile\.py"
+    r"|\.mocharc\.\w+|vite\.config\.\w+)$"
 )
 _PROSE_PATH = re.compile(r"\.(?:mdx?|rst|adoc)$|(?:^|/)(?:CHANGE[A-Z]*|NEWS|README)(?:\.txt)?$")
 
@@ -70,6 +76,11 @@ class Judgement:
 def is_test_path(path: str) -> bool:
     """Return whether a file belongs to the tests, by its name and its folders."""
     return bool(_TEST_PATH.search(path))
+
+
+def _decides_what_tests_run(path: str) -> bool:
+    """Return whether a change of this file could make the tests pass without mending anything."""
+    return is_test_path(path) or decides_install(path) or bool(_BUILD_PATH.search(path))
 
 
 @dataclass(frozen=True)
@@ -164,14 +175,14 @@ class FixTests:
             yield await trees.tree_to_test((commit.parent,), commands, is_from_fork=False)
 
     async def _run(self, parent: TestedTree, source: str, *, tests_of: FixingCommit) -> TestRun:
-        """Test the files of the commit `source`, with every test file as `tests_of` has it."""
+        """Test the commit `source`, with the tests, manifests and build files of `tests_of`."""
         git = parent.git
         changes = await git.raw_changes(source, tests_of.sha)
         # The mode of an absent file takes it out of the index, so added tests go too.
         entries = [
             f"{change.mode} {change.id}\t{change.path}"
             for change in changes
-            if is_test_path(change.path)
+            if _decides_what_tests_run(change.path)
         ]
         await git.git("read-tree", source)
         await git.git("update-index", "-z", "--index-info", stdin=as_names(entries))

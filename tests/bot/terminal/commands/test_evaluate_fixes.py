@@ -69,6 +69,19 @@ def test_only_proven_commits_are_tried_and_their_own_tests_judge(gofer, model, a
     assert leftovers(tmp_path) == []
 
 
+@pytest.mark.parametrize("path", ["Makefile", "package.json", "pyproject.toml", "tox.ini"])
+def test_changing_how_the_tests_run_is_no_fix(gofer, model, api, path):
+    api.commit("Say how to test", {path: RUN_ALL})
+    commit_fix(api, "tax")
+    configure(test=f"sh {path}")
+    model.will(Say(calls=[write(path, "true\n")]), "Fixed!")
+
+    ran = gofer("evaluate", "--fixes", "--commits", 1, "--json")
+
+    assert ran.json["attempts"][0]["files_modified"] == [path]
+    assert verdicts(ran) == ["not_fixed"]
+
+
 def test_the_agent_cannot_reach_the_answer(gofer, model, api, each_sandbox, forge, set_env):
     api.git("tag", "v1")
     fix = commit_fix(api, "tax")
