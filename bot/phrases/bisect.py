@@ -20,6 +20,8 @@ _HEADLINES = {
 
 def headline(report: BisectReport) -> str:
     """Return the first line of a bisect's answer: the culprit, or else the verdict."""
+    if report.other_culprits:
+        return f"{len(report.other_culprits) + 1} commits broke {report.repo}"
     if report.commit:
         return f"{report.commit[:7]} broke {report.repo}"
     return f"{_HEADLINES[report.verdict]} in {report.repo}"
@@ -31,6 +33,18 @@ def what_is_left(report: BisectReport) -> str:
         return ""
     commits = short_list([sha[:7] for sha in report.range], _MOST_SUSPECTS_LISTED)
     return f"{count(len(report.range), 'commit')} left, the newest first: {commits}"
+
+
+def other_failures(report: BisectReport) -> list[str]:
+    """Return a sentence for each kind of failing test that no culprit explains."""
+    sentences = []
+    if report.older_failures:
+        tests = short_list(list(report.older_failures))
+        sentences.append(f"Already failing on the good commit: {tests}")
+    if report.unexplained_failures:
+        tests = short_list(list(report.unexplained_failures))
+        sentences.append(f"Also failing, and not traced to a commit: {tests}")
+    return sentences
 
 
 def effort(runs: int) -> str:

@@ -26,7 +26,7 @@ def headline(report: TestedRadar) -> str:
         return "Nothing was tested"
     if report.uncovered or report.unchecked:
         return "Not everything was tested · the rest has no breaks"
-    return "No breaks"
+    return "No new failures · the default branch is red" if report.old_failures else "No breaks"
 
 
 def of_break(broken: Break) -> str:
@@ -42,7 +42,7 @@ def of_halt(halt: Halt) -> str:
 
 
 def gaps(report: TestedRadar, most: int) -> list[str]:
-    """Return a line for each reason why something was not tested, with up to `most` names."""
+    """Return a line for each thing that was not tested or not counted, with up to `most` names."""
     names_by_reason = defaultdict(list)
     for gap in report.uncovered:
         names_by_reason[gap.repo, gap.reason].append(" with ".join(gap.branches))
@@ -50,6 +50,9 @@ def gaps(report: TestedRadar, most: int) -> list[str]:
     for (repo, reason), names in names_by_reason.items():
         subject = f"{short_list(names, most)} in {repo}" if any(names) else repo
         lines.append(f"Not tested: {subject}: {reason}")
+    for old in report.old_failures:
+        tests = short_list(list(old.tests), most)
+        lines.append(f"Failing on the default branch of {old.repo} by itself: {tests}")
     return lines
 
 
@@ -59,6 +62,6 @@ def coverage(report: TestedRadar) -> str:
     # The claim is only "passed together": a merged group that passes does not show that each of
     # its branches, or the default branch, would pass alone.
     is_one_group = any(len(passed) == report.tested for passed in report.passed)
-    is_all_well = is_one_group and not (report.breaks or report.halts)
+    is_all_well = is_one_group and not (report.breaks or report.halts or report.old_failures)
     outcome = "merged and passed together" if is_all_well else "took part"
     return f"{lines} {outcome}, in {effort(report.runs)}."

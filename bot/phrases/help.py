@@ -6,7 +6,7 @@ from collections.abc import Iterable
 _PURPOSES = {
     "see where things stand": "gitstatus prs radar watch standup",
     "finish a change": "commitmsg commit-msg test review hook share",
-    "understand something": "explain bisect search summarize",
+    "understand something": "explain bisect flaky search summarize",
     "hand work to an agent": "ask subagent pipeline schedule memory listen stop undo mcp",
     "set Gofer up": "demo init doctor run repo link settings worker warm health",
     "keep track of Gofer": "usage audit trace evaluate forget help",

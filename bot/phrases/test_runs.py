@@ -12,7 +12,13 @@ if TYPE_CHECKING:
 def headline(report: TestReport) -> str:
     """Return the first line of the answer: how the tests ended, and on what."""
     files = report.commit[:7] if report.commit else "working tree"
-    return f"Tests {report.run.status} in {report.repo} ({files})"
+    verdict = f"Tests {report.run.status} in {report.repo} ({files})"
+    return f"{verdict}: {report.run.comparison}" if report.run.base else verdict
+
+
+def ending(run: TestRun) -> str:
+    """Return how a run ended, after its counts if it has them."""
+    return f"{run.counts}. {run.detail}" if run.counts else run.detail
 
 
 def output_to_show(run: TestRun) -> str:

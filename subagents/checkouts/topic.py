@@ -6,6 +6,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
+from typing import Any
 from unicodedata import normalize
 
 from subagents.base.errors import Denied, GoferError, LimitError, UsageError
@@ -58,6 +59,8 @@ class Topic:
     approved: list[str] | None = None
     # The tree that the repository's formatter last left.
     formatted_tree: str = ""
+    # A `Reproduction`, as JSON, for each flaky test that this work is to mend.
+    reproductions: dict[str, dict[str, Any]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -183,6 +183,8 @@ class CiJob:
     """One job of a workflow's run."""
 
     id: int
+    # The id of its run.
+    run: int
     name: str
     sha: str
     has_failed: bool

@@ -26,6 +26,10 @@ class Forge(Protocol):
     def name(self) -> str:
         """Return the forge's name for use in a sentence, such as `GitHub`."""
 
+    @property
+    def can_rerun(self) -> bool:
+        """Return whether the forge's API can start failed jobs again."""
+
     async def account(self) -> str | None:
         """Return the login of the token's owner, or None if the token may not read it."""
 
@@ -67,6 +71,9 @@ class Forge(Protocol):
     async def jobs_of_run(self, page: RunPage) -> list[CiJob]: ...
 
     async def job_log(self, job: CiJob) -> bytes: ...
+
+    async def rerun_failed_jobs(self, run: int) -> str:
+        """Start a run's failed jobs again, and return the run's address."""
 
     async def issues(self) -> list[Issue]:
         """Return the latest issues, open or closed, without pull requests."""

@@ -351,6 +351,7 @@ def read_job(job: Json) -> CiJob:
     """Convert the API's JSON for a job of a workflow's run."""
     return CiJob(
         id=int(job["id"]),
+        run=int(job["run_id"]),
         name=job["name"],
         sha=job["head_sha"],
         has_failed=job.get("conclusion") in FAILURES,

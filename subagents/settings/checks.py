@@ -4,6 +4,7 @@ Each raises ValueError, with text that follows the setting's name in a sentence.
 """
 
 import re
+import shlex
 from typing import Annotated
 from urllib.parse import urlsplit
 
@@ -85,6 +86,33 @@ def check_variables(variables: dict[str, str]) -> None:
             raise ValueError("names a variable that is empty, or has = or a NUL character")
         if "\0" in value:
             raise ValueError(f"gives {name} a NUL character, which no variable can hold")
+
+
+def check_report_glob(pattern: str) -> None:
+    """Require a glob for files inside the repository."""
+    names = pattern.split("/")
+    has_misplaced_stars = any("**" in name and name != "**" for name in names)
+    if (
+        pattern.startswith(("/", "~"))
+        or ".." in names
+        or names[-1] in ("", ".", "**")
+        or has_misplaced_stars
+    ):
+        raise ValueError("must name files inside the repository, like build/junit/*.xml")
+
+
+def check_test_only(command: str) -> None:
+    """Require a command with `{tests}` outside of quotes, where names would become shell."""
+    *pieces, _end = command.split("{tests}")
+    if not pieces:
+        raise ValueError("must say where the tests' names go, like ./run-tests {tests}")
+    try:
+        for piece in pieces:
+            shlex.split(piece)
+    except ValueError:
+        raise ValueError(
+            "has {tests} inside quotes; take them away, as Gofer quotes each name"
+        ) from None
 
 
 def check_forges(forges: tuple[str, ...]) -> None:

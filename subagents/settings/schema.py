@@ -20,6 +20,8 @@ from subagents.settings.checks import (
     check_hosts,
     check_no_wildcard,
     check_positive,
+    check_report_glob,
+    check_test_only,
     check_variables,
     check_zone,
 )
@@ -40,6 +42,9 @@ class RepoSettings:
     test: str | None = None
     lint: str | None = None
     format: str | None = None
+    # For a runner that Gofer does not know: a glob for its JUnit XML, and a command with `{tests}`.
+    report: Annotated[str, check_report_glob] | None = None
+    test_only: Annotated[str, check_test_only] | None = None
     # The variables and the servers that those commands and the agent's shell get.
     env: Annotated[dict[str, str], check_variables] = field(default_factory=dict)
     services: tuple[Literal["postgres", "redis"], ...] = ()
@@ -51,7 +56,8 @@ class RepoSettings:
     def script(self) -> str:
         """Return all that a run starts, in order, as it is shown to someone who approves it."""
         services = f"# With {' and '.join(self.services)}" if self.services else None
-        return "\n".join(filter(None, (services, self.setup, self.format, self.test, self.lint)))
+        commands = (services, self.setup, self.format, self.test, self.test_only, self.lint)
+        return "\n".join(filter(None, commands))
 
     def for_search(self) -> "RepoSettings":
         """Return these settings without `format` and `lint`, which no search runs."""
@@ -148,8 +154,8 @@ class Settings:
     test_processes: Annotated[int, check_positive] = 1000
     # If this is unset, one test runs for each core, up to four.
     max_concurrent_tests: Annotated[int, check_positive] | None = None
-    # These two limit one bisect, or one repository's radar test.
-    max_test_runs: Annotated[int, check_positive] = 60
+    # These two limit one bisect, one search for flaky tests, or one repository's radar test.
+    max_test_runs: Annotated[int, check_positive] = 150
     test_search_timeout: Annotated[float, check_positive] = 7200.0
 
     # Bots and webhooks that may talk to Gofer.

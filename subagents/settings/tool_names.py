@@ -18,10 +18,11 @@ _SHELL_TOOLS = ("bash", "install_packages")
 _BASIC_TOOLS = (*_FILE_TOOLS, *_SHELL_TOOLS, "subagent", "task", "post_note", "read_notes")
 _PULL_REQUEST_TOOLS = ("open_pull_request", "update_pull_request")
 POSTING_TOOLS = ("post_review", "create_issue", "comment", *_PULL_REQUEST_TOOLS)
-_WORK_TOOLS = ("work_on", "run_tests", "merge_branch", "revert_commit", "radar", "bisect")
+_TESTING_TOOLS = ("run_tests", "bisect", "flaky")
+_WORK_TOOLS = ("work_on", "merge_branch", "revert_commit", "radar", *_TESTING_TOOLS)
 _HISTORY_TOOLS = ("git_log", "git_show", "git_blame", "git_diff")
 _TEAM_TOOLS = ("read_channel", "remember")
-_FORGE_TOOLS = ("find_issues", "read_issue", *POSTING_TOOLS)
+_FORGE_TOOLS = ("find_issues", "read_issue", "rerun_checks", *POSTING_TOOLS)
 
 
 def errand_names() -> list[str]:

@@ -23,6 +23,11 @@ async def require_testing(context: Context, tool: str) -> None:
         raise GoferError(f"Gofer runs tests only in its sandbox. {cause}")
 
 
+async def consent_is_given() -> bool:
+    """Let a fork's `setup` reach the registries, as whoever allowed its code has agreed to."""
+    return True
+
+
 async def allowed_fork_commits(
     context: Context, tool: str, repository: Repository, commands: RepoSettings, tips: list[str]
 ) -> set[str]:

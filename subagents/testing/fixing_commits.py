@@ -1,6 +1,5 @@
 """Finding the commits whose own tests prove them, and judging another change by those tests."""
 
-import re
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
@@ -11,13 +10,13 @@ from subagents.base.text import shorten
 from subagents.checkouts.private_git import PrivateGit
 from subagents.core.test_run import TestRun
 from subagents.engine import Context
-from subagents.git.command import as_lines, as_names
-from subagents.git.queries import raw_changes, write_index_tree
+from subagents.git.command import as_lines
+from subagents.git.queries import raw_changes
 from subagents.git.replays import commits_to_replay
 from subagents.git.repository import Repository
 from subagents.sandbox.causes import NOT_FOUND_CODE
 from subagents.settings.schema import RepoSettings
-from subagents.testing.lockfiles import decides_install
+from subagents.testing.paths import is_prose_path, is_test_path, sets_up_tests, tree_with_files_of
 from subagents.testing.run_requests import run_in_this_process
 from subagents.testing.runs import TestedTree
 from subagents.testing.tally import TestTally
@@ -29,18 +28,6 @@ _READ_PER_WANTED_COMMIT = 50
 # probably does not suit code of that age.
 _MOST_MISSES_IN_A_ROW = 10
 _LONGEST_SUBJECT = 100
-# These are the tests, their data, and the files that set up nothing but a test runner.
-_TEST_PATH = re.compile(
-    r"(?:^|/)(?:[Tt]ests?|specs?|e2e|testdata|__(?:tests|mocks|snapshots|fixtures)__)/"
-    r"|(?:^|/)(?:tests?[_.-][^/]*|conftest\.py|pytest\.ini|(?:jest|vitest)\.config\.\w+)$"
-    r"|(?:[_.-]tests?|[.-]spec|Tests?)\.\w+$|_spec\.rb$"
-)
-# Besides the manifests, these files can say which tests run, and how.
-_BUILD_PATH = re.compile(
-    r"(?:^|/)(?:(?:GNU)?[Mm]akefile|CMakeLists\.txt|[Jj]ustfile|tox\.ini|noxfile\.py"
-    r"|\.mocharc\.\w+|vite\.config\.\w+)$"
-)
-_PROSE_PATH = re.compile(r"\.(?:mdx?|rst|adoc)$|(?:^|/)(?:CHANGE[A-Z]*|NEWS|README)(?:\.txt)?$")
 
 
 @dataclass(frozen=True)
@@ -73,14 +60,9 @@ class Judgement:
     reason: str
 
 
-def is_test_path(path: str) -> bool:
-    """Return whether a file belongs to the tests, by its name and its folders."""
-    return bool(_TEST_PATH.search(path))
-
-
 def _decides_what_tests_run(path: str) -> bool:
     """Return whether a change of this file could make the tests pass without mending anything."""
-    return is_test_path(path) or decides_install(path) or bool(_BUILD_PATH.search(path))
+    return is_test_path(path) or sets_up_tests(path)
 
 
 @dataclass(frozen=True)
@@ -139,7 +121,7 @@ class FixTests:
         changes = await raw_changes(self.repository.git, commit.parent, commit.sha)
         paths = [change.path for change in changes]
         tests = [path for path in paths if is_test_path(path)]
-        sources = [path for path in paths if not (is_test_path(path) or _PROSE_PATH.search(path))]
+        sources = [path for path in paths if not (is_test_path(path) or is_prose_path(path))]
         if not tests:
             return "It changes no test."
         if not sources:
@@ -176,17 +158,7 @@ class FixTests:
 
     async def _run(self, parent: TestedTree, source: str, *, tests_of: FixingCommit) -> TestRun:
         """Test the commit `source`, with the tests, manifests and build files of `tests_of`."""
-        git = parent.git
-        changes = await git.raw_changes(source, tests_of.sha)
-        # The mode of an absent file takes it out of the index, so added tests go too.
-        entries = [
-            f"{change.mode} {change.id}\t{change.path}"
-            for change in changes
-            if _decides_what_tests_run(change.path)
-        ]
-        await git.git("read-tree", source)
-        await git.git("update-index", "-z", "--index-info", stdin=as_names(entries))
-        tree = await write_index_tree(git.git)
+        tree = await tree_with_files_of(parent.git, source, tests_of.sha, _decides_what_tests_run)
         return await run_in_this_process(self.context, replace(parent, tree=tree))
 
 

@@ -4,6 +4,8 @@ import asyncio
 import json
 import os
 import re
+import tempfile
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -20,6 +22,7 @@ from subagents.git.raw_diff import SUBMODULE
 from subagents.sandbox.sandbox import Sandbox
 from subagents.sandbox.version_managers import variables_for_checkout
 from subagents.testing.lockfiles import decides_install
+from subagents.testing.paths import files_named_in, is_prose_path
 from subagents.testing.run_files import RunFiles, Underlays, WrittenTree
 from subagents.testing.run_folders import open_run_folder
 from subagents.testing.steps import StepRunner
@@ -31,6 +34,11 @@ _NOT_COPIED = f"What the setup installed could not be copied. {CHECK_HOME}"
 _BUILD = re.compile(
     r"(?:^|/)(?:dist|_?build|lib|out|target|esm?|cjs|types|gen(?:erated)?)/$"
     r"|\.(?:so|node|js|ts|pb\.go)$|_pb2\.py$"
+)
+
+_PACKAGES = re.compile(
+    r"(?:^|/)(?:\.?venv|node_modules|vendor|__pycache__|[^/]*\.egg-info)/$"
+    r"|(?:^|/)(?:[^/]*[.-]lock(?:\.\w+)?|_version\.py)$"
 )
 
 
@@ -49,6 +57,8 @@ class Install:
     # are the text files and links in `folder` that mention it.
     made_at: str
     mentions: list[str]
+    # Whether `setup` read the repository's code, and did more with it than to install packages.
+    may_have_built: bool = True
 
     @classmethod
     def read(cls, folder: Path) -> "Install":
@@ -62,8 +72,13 @@ class Install:
         """
         return [path for path in self.added if _BUILD.search(path)]
 
-    def is_stale_for(self, tree: str) -> bool:
-        """Return whether the install holds the repository's own code as another tree has it."""
+    def is_stale_for(self, tree: str, *, in_doubt: bool = False) -> bool:
+        """Return whether the install holds the repository's own code as another tree has it.
+
+        `in_doubt` is the answer for an install that may hold a build of some unknown kind.
+        """
+        if in_doubt and self.may_have_built:
+            return True
         return tree != self.tree and bool(self.builds or self.has_copy_of_code)
 
     async def lend(self, sandbox: Sandbox, run_folder: Path, *, with_tree: bool) -> Underlays:
@@ -124,8 +139,16 @@ async def ensure_install(files: RunFiles, steps: StepRunner, tree: str) -> Insta
             has_registries = await steps.may_reach_registries(files.topic)
             async with open_run_folder(settings.home) as draft, steps.sandbox.test_slots:
                 written = await files.write(steps.sandbox, source, draft, underlays=Underlays())
+                code = await asyncio.to_thread(_mark_code_as_unread, draft / "tree")
                 await steps.set_up(written, has_registries=has_registries)
-                await _keep(files, written, finished, moves_folders=steps.sandbox.moves_folders)
+                has_read_code = await asyncio.to_thread(_has_any_been_read, code)
+                await _keep(
+                    files,
+                    written,
+                    finished,
+                    moves_folders=steps.sandbox.moves_folders,
+                    has_read_code=has_read_code,
+                )
     return Install.read(finished)
 
 
@@ -160,7 +183,12 @@ async def install_entry(files: RunFiles, steps: StepRunner, tree: str) -> tuple[
 
 
 async def _keep(
-    files: RunFiles, written: WrittenTree, finished: Path, *, moves_folders: bool
+    files: RunFiles,
+    written: WrittenTree,
+    finished: Path,
+    *,
+    moves_folders: bool,
+    has_read_code: bool,
 ) -> None:
     """Move what `setup` has added, and a record of it, to the folder `finished`."""
     added = await files.added_files(written)
@@ -172,15 +200,45 @@ async def _keep(
     made_at = str(written.folder)
     tree = await files.git.tree_of(written.clone.top.id)
     mentions = [] if moves_folders else await _files_that_mention(made_at, kept)
+    has_only_packages = bool(added) and all(map(_PACKAGES.search, added))
     record = {
         "added": added,
         "tree": tree,
         "has_copy_of_code": await asyncio.to_thread(_has_copy_of_code, kept, written.place),
         "made_at": made_at,
         "mentions": mentions,
+        "may_have_built": has_read_code and not has_only_packages,
     }
     (kept / _RECORD).write_text(json.dumps(record))
     kept.rename(finished)
+
+
+def _mark_code_as_unread(tree: Path) -> list[Path] | None:
+    """Set back the time of last access of the code in a tree, and return those files.
+
+    Return None on a disk that does not note when a file is read.
+    """
+    code = []
+    for folder, subfolders, names in os.walk(tree):
+        subfolders[:] = [name for name in subfolders if name != ".git"]
+        for file in (Path(folder, name) for name in names):
+            path = str(file.relative_to(tree))
+            if not (decides_install(path) or is_prose_path(path) or file.is_symlink()):
+                os.utime(file, ns=(0, file.stat().st_mtime_ns))
+                code.append(file)
+    with tempfile.NamedTemporaryFile(dir=tree.parent, buffering=0) as trial:
+        trial.write(b".")
+        os.utime(trial.name, (0, time.time()))
+        Path(trial.name).read_bytes()
+        return code if _has_any_been_read([Path(trial.name)]) else None
+
+
+def _has_any_been_read(files: list[Path] | None) -> bool:
+    """Return whether a marked file has been read, replaced or removed, or may have been."""
+    try:
+        return files is None or any(file.lstat().st_atime_ns for file in files)
+    except OSError:
+        return True
 
 
 async def _files_that_mention(path: str, folder: Path) -> list[str]:
@@ -240,7 +298,7 @@ async def _lockfiles_in(git: PrivateGit, tree: str, setup: str) -> list[str]:
     """
     entries = await git.names("ls-tree", "-rz", tree)
 
-    named_files = {word.removeprefix("./") for word in re.findall(r"[\w./+-]+", setup)}
+    named_files = files_named_in(setup)
 
     def is_deciding(entry: str) -> bool:
         path = entry.partition("\t")[2]

@@ -1,8 +1,8 @@
 """One test run that a person asks for, as with `gofer test` and `/test`."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from subagents.base.concurrency import finish_even_if_cancelled
@@ -15,13 +15,16 @@ from subagents.core.outcome import Outcome, run_step
 from subagents.core.test_run import TestRun
 from subagents.engine import Context
 from subagents.forges.pages import pull_page
+from subagents.git.queries import find_merge_base
 from subagents.git.repository import Repository
 from subagents.inputs.diffs.pull_requests import fetch_pull_head
 from subagents.inputs.freshness import catch_up, catch_up_for
 from subagents.inputs.selection.queries import select_one
-from subagents.settings.schema import RepoSettings
-from subagents.testing.consent import allowed_fork_commits, require_testing
+from subagents.testing.choosing import typed_tests
+from subagents.testing.comparison import compared_with_base
+from subagents.testing.consent import allowed_fork_commits, consent_is_given, require_testing
 from subagents.testing.run_folders import open_run_folder, writing_to_home
+from subagents.testing.runners.harness import Selection
 from subagents.testing.runs import TestedTree, commands_for
 from subagents.testing.steps import OutputListener
 
@@ -38,6 +41,18 @@ class TestRequest:
     rev: str | None = None
     # This replaces the operator's test command. Only the terminal may give one.
     run: str | None = None
+    # The IDs of the tests to run, if not all.
+    only: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class RequestedTree:
+    """The files that someone has asked to test."""
+
+    repository: Repository
+    # This is None for a checkout's working tree.
+    commit: str | None
+    tested: TestedTree
 
 
 @dataclass(frozen=True)
@@ -60,23 +75,65 @@ async def run_requested_tests(
 async def _test(
     context: Context, request: TestRequest, on_output: OutputListener | None
 ) -> TestReport:
+    selection = Selection(tests=typed_tests(request.only))
+    sandbox = context.engine.sandbox
+    async with open_requested_tree(context, request, _TOOL) as requested:
+        tested = replace(requested.tested, selection=selection)
+        run = await tested.run(sandbox, consent_is_given, on_output)
+        base = await _base_of(context, requested) if run.failures else None
+        if base:
+            commit, name = base
+            run = await compared_with_base(
+                tested, run, sandbox, consent_is_given, commit=commit, name=name
+            )
+        return TestReport(requested.repository.name, requested.commit, run)
+
+
+async def _base_of(context: Context, requested: RequestedTree) -> tuple[str, str] | None:
+    """Return the commit where the tested files left the default branch, and that branch's name.
+
+    A commit of the default branch itself is its own base, so it is compared with nothing.
+    """
+    repository = requested.repository
+    branches = await context.engine.branches.read(repository)
+    if not (branches.default and branches.head):
+        return None
+    commit = await find_merge_base(repository.git, branches.head, requested.tested.topic.start)
+    return (commit, branches.default.removeprefix("origin/")) if commit else None
+
+
+@asynccontextmanager
+async def open_requested_tree(
+    context: Context, request: TestRequest, tool: str
+) -> AsyncIterator[RequestedTree]:
+    """Yield the files that a request names, once `tool` is known to be allowed to test them."""
     repository = await select_one(context, request.repo)
     commands = commands_for(context.settings, repository, request.run)
-    await require_testing(context, _TOOL)
+    await require_testing(context, tool)
     revision = (request.rev or "").strip().strip("\"'`")
     has_working_tree = not (repository.revision or repository.layout.bare)
+    commit = None
+    topic: Topic
     if has_working_tree and not revision:
         await _head_of(repository)
-        run = await _test_working_tree(context, repository, commands, on_output)
-        return TestReport(repository.name, None, run)
-    if revision:
-        repository = await catch_up_for(context, repository, revision)
-        commit = await _commit_named(context, repository, revision)
+        # Work that names no paths takes every uncommitted change, and the untracked files.
+        topic = InPlaceTopic(branch="")
     else:
-        repository = await catch_up(context, repository)
-        commit = await _head_of(repository)
-    run = await _test_commit(context, repository, commands, commit, on_output)
-    return TestReport(repository.name, commit, run)
+        if revision:
+            repository = await catch_up_for(context, repository, revision)
+            commit = await _commit_named(context, repository, revision)
+        else:
+            repository = await catch_up(context, repository)
+            commit = await _head_of(repository)
+        # A commit that may be a fork's needs an admin's yes, and gets its own install.
+        forks = await allowed_fork_commits(context, tool, repository, commands, [commit])
+        topic = Topic(branch="", start=commit, parents=[commit], is_from_fork=bool(forks))
+    async with _open_work(context, repository, topic) as work:
+        tree = await work.git.tree_of(commit) if commit else await work.snapshot()
+        if work.left_out:
+            context.span.notice(describe_left_out(work.left_out))
+        tested = TestedTree(context, work.git, work.topic, tree, commands)
+        yield RequestedTree(repository, commit, tested)
 
 
 async def _head_of(repository: Repository) -> str:
@@ -93,47 +150,6 @@ async def _commit_named(context: Context, repository: Repository, revision: str)
     if page:
         return await fetch_pull_head(context, repository, page)
     return await repository.commit(revision)
-
-
-async def _test_working_tree(
-    context: Context, checkout: Repository, commands: RepoSettings, on_output: OutputListener | None
-) -> TestRun:
-    """Test a checkout's files as they are now, with the uncommitted and untracked ones."""
-    async with _open_work(context, checkout, InPlaceTopic(branch="")) as work:
-        # Work that names no paths takes every uncommitted change.
-        tree = await work.snapshot()
-        if work.left_out:
-            context.span.notice(describe_left_out(work.left_out))
-        return await _run(context, work, tree, commands, on_output)
-
-
-async def _test_commit(
-    context: Context,
-    repository: Repository,
-    commands: RepoSettings,
-    commit: str,
-    on_output: OutputListener | None,
-) -> TestRun:
-    """Test a commit. One that may be a fork's needs an admin's yes, and gets its own install."""
-    forks = await allowed_fork_commits(context, _TOOL, repository, commands, [commit])
-    topic = Topic(branch="", start=commit, parents=[commit], is_from_fork=bool(forks))
-    async with _open_work(context, repository, topic) as work:
-        tree = await work.git.tree_of(commit)
-        return await _run(context, work, tree, commands, on_output)
-
-
-async def _run(
-    context: Context,
-    work: TopicWork,
-    tree: str,
-    commands: RepoSettings,
-    on_output: OutputListener | None,
-) -> TestRun:
-    async def may_connect() -> bool:
-        return True  # The admin who allowed a fork's code has allowed its `setup` too.
-
-    tested = TestedTree(context, work.git, work.topic, tree, commands)
-    return await tested.run(context.engine.sandbox, may_connect, on_output=on_output)
 
 
 @asynccontextmanager

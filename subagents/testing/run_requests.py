@@ -15,6 +15,7 @@ from subagents.git.repository import Repository
 from subagents.permissions import Permissions
 from subagents.settings.schema import RepoSettings
 from subagents.store.memos import MemoRow
+from subagents.testing.consent import consent_is_given
 from subagents.testing.runs import TestedTree
 from subagents.testing.trial_merges import Commits, open_trial_trees
 
@@ -34,18 +35,16 @@ class TestRunRequest:
     commands: RepoSettings
     # An admin has agreed to run a fork's code, and what that installs is shared with nothing else.
     is_from_fork: bool
+    # The tests to run, if not all, and a commit whose test files take the place of the tree's.
+    tests: tuple[str, ...] = ()
+    tests_from: str | None = None
 
 
 REQUEST_JSON = TypeAdapter(TestRunRequest)
 
 
 async def run_in_this_process(context: Context, tested: TestedTree) -> TestRun:
-    """Run a search's tests here. Whoever allowed a fork's code has allowed its network too."""
-
-    async def may_connect() -> bool:
-        return True
-
-    return await tested.run(context.engine.sandbox, may_connect)
+    return await tested.run(context.engine.sandbox, consent_is_given)
 
 
 async def carry_out_test_request(engine: Engine, id: str) -> None:
@@ -81,7 +80,11 @@ async def _run_as_worker(engine: Engine, request: TestRunRequest) -> TestRun:
     context = replace(context, permissions=permissions, use_cache=request.use_cache)
     async with open_trial_trees(context, source, request.commits[0]) as trees:
         tested = await trees.tree_to_test(
-            request.commits, request.commands, is_from_fork=request.is_from_fork
+            request.commits,
+            request.commands,
+            is_from_fork=request.is_from_fork,
+            tests=request.tests,
+            tests_from=request.tests_from,
         )
         result = await run_in_this_process(context, tested)
         # The host decides who is blamed, and goes by what it can supply itself.

@@ -1,8 +1,8 @@
 """Running a repository's tests on one exact tree: in a fresh folder, sandboxed, with no token."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -14,16 +14,18 @@ from subagents.checkouts.private_git import PrivateGit
 from subagents.checkouts.repo_settings import settings_of, table_heading
 from subagents.checkouts.topic import Topic, TopicWork
 from subagents.core.context import BaseContext
-from subagents.core.test_run import TestRun
+from subagents.core.test_run import Reproduction, TestRun
 from subagents.git.repository import Repository
 from subagents.sandbox.causes import NOT_FOUND_CODE
 from subagents.sandbox.sandbox import Sandbox
 from subagents.settings.schema import RepoSettings, Settings
 from subagents.store.base import now
 from subagents.store.checkouts import TestRunRow
+from subagents.testing.history import TestHistory, change_history
 from subagents.testing.installs import ensure_install
 from subagents.testing.run_files import RunFiles, Underlays, WrittenTree
 from subagents.testing.run_folders import open_run_folder, writing_to_home
+from subagents.testing.runners.harness import ALL_TESTS, Selection
 from subagents.testing.steps import (
     AskForNetwork,
     OutputListener,
@@ -34,6 +36,7 @@ from subagents.testing.tally import TestTally
 
 NO_SANDBOX = TestRun("not run", "there is no sandbox here; gofer doctor says why", is_confined=True)
 _TALLY_JSON = TypeAdapter(TestTally)
+_REPRODUCTIONS_JSON = TypeAdapter(tuple[Reproduction, ...])
 _SECONDS_PER_HOUR = 3600
 
 
@@ -50,7 +53,10 @@ def commands_for(settings: Settings, repository: Repository, test: str | None) -
             f"under {table_heading(repository)} in gofer.toml; gofer doctor suggests them. "
             "In the terminal, --run gives one too."
         )
-    return replace(commands, test=test)
+    if test == commands.test:
+        return commands
+    # These two describe the operator's runner, which another command may not use.
+    return replace(commands, test=test, report=None, test_only=None)
 
 
 @dataclass(frozen=True)
@@ -62,14 +68,21 @@ class TestedTree:
     topic: Topic
     tree: str
     commands: RepoSettings
-    # Whether the tree is a commit's own, as in a search. `setup` then runs again before the tests,
-    # since it may have changed with the commit, or may build the tree.
+    # Whether the tree is a commit's own, as in a search. A `setup` that may build the tree then
+    # runs again before the tests.
     is_unedited: bool = False
+    selection: Selection = ALL_TESTS
+    # The tests get these beyond the operator's `env`. Such a run is only ever attempted.
+    variables: Mapping[str, str] = field(default_factory=dict)
+    # The tests do not pass while one of these still makes a flaky test fail.
+    reproductions: tuple[Reproduction, ...] = ()
 
     @classmethod
     def of(cls, context: BaseContext, work: TopicWork, tree: str) -> Self:
         """Return a tree of a conversation's work, with the operator's commands."""
-        return cls(context, work.git, work.topic, tree, settings_of(context.settings, work.source))
+        commands = settings_of(context.settings, work.source)
+        reproductions = _REPRODUCTIONS_JSON.validate_python(work.topic.reproductions.values())
+        return cls(context, work.git, work.topic, tree, commands, reproductions=reproductions)
 
     async def result(self) -> TestRun:
         """Return how the last run on this very tree ended. This runs nothing."""
@@ -98,23 +111,73 @@ class TestedTree:
         `may_connect` is asked before `setup` gets the registries on a fork's code. `on_output` gets
         what the commands print as they go, redacted and in whole lines.
         """
-        if await sandbox.problem():
-            result = NO_SANDBOX
-        else:
-            steps = StepRunner(self.context, sandbox, self.commands, may_connect, on_output)
-            try:
-                async with self.laid_out(steps) as written:
-                    result = await steps.run(self.commands.test or "", written)
-                    if self.commands.lint:
-                        lint = await steps.run(self.commands.lint, written)
-                        result = replace(result, lint=lint)
-            except SetupFailed as failure:
-                result = failure.result
+        result = await self.attempt(sandbox, may_connect, on_output)
+        if result.status != "not run":
+            for reproduction in self.reproductions:
+                result = await self._checked_against(reproduction, result, sandbox, may_connect)
         had_lack = await self.may_have_failed_for_a_lack(result)
-        await self.context.database.write(
+        return await self.context.database.write(
             lambda session: self._store(session, result, had_lack=had_lack)
         )
-        return result
+
+    async def attempt(
+        self, sandbox: Sandbox, may_connect: AskForNetwork, on_output: OutputListener | None = None
+    ) -> TestRun:
+        """Run the tests and store nothing. Only a run of all of them is followed by `lint`."""
+        if await sandbox.problem():
+            return NO_SANDBOX
+        steps = StepRunner(self.context, sandbox, self.commands, may_connect, on_output)
+        try:
+            async with self.laid_out(steps) as written:
+                result = await steps.run_tests(written, self.selection, self.variables)
+                if self.commands.lint and self.selection == ALL_TESTS:
+                    result = replace(result, lint=await steps.run(self.commands.lint, written))
+                return result
+        except SetupFailed as failure:
+            return failure.result
+
+    def varied(self, selection: Selection, variables: Mapping[str, str]) -> Self:
+        """Return this tree with other tests chosen, and with more variables for their command."""
+        return replace(self, selection=selection, variables=variables, reproductions=())
+
+    async def amend(self, result: TestRun) -> None:
+        """Replace the stored result of the last run, once more is known about it."""
+
+        def replace_result(session: Session) -> None:
+            row = self._find_row(session)
+            if row:
+                row.result = asdict(replace(result, ran_tests=()))
+
+        await self.context.database.write(replace_result)
+
+    async def _checked_against(
+        self,
+        reproduction: Reproduction,
+        result: TestRun,
+        sandbox: Sandbox,
+        may_connect: AskForNetwork,
+    ) -> TestRun:
+        """Return `result` with what a flaky test's reproduction says, as no pass if it fails."""
+        tested = self.varied(Selection(tests=reproduction.tests), reproduction.variables)
+        subject = f"the reproduction of {reproduction.test}"
+        for _ in range(reproduction.times):
+            run = await tested.attempt(sandbox, may_connect)
+            has_passed = (
+                reproduction.test in run.passed_tests if run.counts else run.status == "passed"
+            )
+            if has_passed and not run.absent_tests:
+                continue
+            has_failed = run.status == "failed"
+            verdict = "still fails" if has_failed else f"cannot be run: {run.detail}"
+            return replace(
+                result,
+                status="failed" if has_failed or result.status == "failed" else "not run",
+                detail=f"{result.detail}, but {subject} {verdict}",
+                output=run.output,
+                counts=None,
+                failures=(*run.failures, *result.failures),
+            )
+        return replace(result, detail=f"{result.detail}, and {subject} passes")
 
     @asynccontextmanager
     async def laid_out(self, steps: StepRunner) -> AsyncIterator[WrittenTree]:
@@ -128,7 +191,7 @@ class TestedTree:
                 repeats_setup = False
                 if self.commands.setup:
                     install = await ensure_install(self._files, steps, self.tree)
-                    repeats_setup = self.is_unedited or install.is_stale_for(self.tree)
+                    repeats_setup = install.is_stale_for(self.tree, in_doubt=self.is_unedited)
                     # What `setup` built in another tree would stand in for this one's files, so
                     # a repeated one gets only the home folder, with its downloads.
                     with_tree = not repeats_setup
@@ -154,6 +217,11 @@ class TestedTree:
             parts += [sorted(self.commands.env.items()), self.commands.services]
         if self.commands.lint:
             parts += ["lint", self.commands.lint]
+        if self.commands.report:
+            parts += ["report", self.commands.report]
+        if self.selection != ALL_TESTS:
+            parts += [self.selection, self.commands.test_only]
+        parts += self.reproductions
         if self.commands.setup and self.is_unedited:  # A repeated setup can change the result.
             parts.append("anew")
         return self._files.cache_key(*parts)
@@ -161,36 +229,64 @@ class TestedTree:
     def _find_row(self, session: Session) -> TestRunRow | None:
         return session.get(TestRunRow, self._key)
 
-    def _read_tally(self, session: Session) -> TestTally:
-        """Return the stored tally, or an empty one if it is flaky or too old, or the cache is off.
-
-        A result also depends on the machine and the date, so a tally expires with the cache.
-        """
+    def _find_recent_row(self, session: Session) -> TestRunRow | None:
+        """Return the row unless it has expired: a result also depends on the machine and date."""
         row = self._find_row(session)
-        if not (row and row.tally and self.context.use_cache):
+        if not (row and row.tally):
+            return None
+        age_in_hours = (now() - row.created_at).total_seconds() / _SECONDS_PER_HOUR
+        return row if age_in_hours <= self.context.settings.cache_hours else None
+
+    def _read_tally(self, session: Session) -> TestTally:
+        """Return the stored tally, or an empty one if it is flaky or old, or the cache is off."""
+        row = self._find_recent_row(session)
+        if not (row and self.context.use_cache):
             return TestTally()
         tally = _TALLY_JSON.validate_python(row.tally)
-        age_in_hours = (now() - row.created_at).total_seconds() / _SECONDS_PER_HOUR
-        if tally.is_flaky or age_in_hours > self.context.settings.cache_hours:
-            return TestTally()
-        return tally
+        return TestTally() if tally.is_flaky else tally
 
-    def _store(self, session: Session, result: TestRun, *, had_lack: bool) -> None:
-        """Store `result` as this tree's last, and add it to the tally if it is about the tree."""
+    def _store(self, session: Session, result: TestRun, *, had_lack: bool) -> TestRun:
+        """Store `result` as this tree's last, and add it to the tally if it is about the tree.
+
+        Return it with its flaky tests marked.
+        """
         tally = self._read_tally(session)
         # A missing program, a busy machine or a registry that is down says nothing of the tree.
-        is_about_tree = result.status != "not run" and result.code not in (None, NOT_FOUND_CODE)
-        if is_about_tree and not had_lack:
+        has_verdict = result.status != "not run" or bool(result.absent_tests)
+        if has_verdict and result.code not in (None, NOT_FOUND_CODE) and not had_lack:
+            result = self._added_to_history(session, result)
             tally = tally.plus(result)
         row = TestRunRow(
             key=self._key,
-            result=asdict(result),
-            tally=asdict(tally),
+            result=asdict(replace(result, ran_tests=())),  # The tally has them.
+            tally=_TALLY_JSON.dump_python(tally, mode="json"),
             guild_id=self.context.caller.guild_id,
             user_id=self.context.caller.user_id,
             created_at=now(),
         )
         session.merge(row)
+        return result
+
+    def _added_to_history(self, session: Session, result: TestRun) -> TestRun:
+        """Add a run to its tests' history, and return it with the flaky ones marked.
+
+        A fork's run is left out, or a stranger could have any test taken for flaky.
+        """
+        if self.topic.is_from_fork or not result.counts:
+            return result
+        row = self._find_recent_row(session)
+        last = TestRun("not run")
+        if row:
+            ran_tests = _TALLY_JSON.validate_python(row.tally).ran_tests
+            last = replace(TestRun.from_stored(row.result), ran_tests=ran_tests)
+
+        def add_run(history: TestHistory) -> set[str]:
+            history.note_run(result, last)
+            return {test for test, record in history.records.items() if record.is_flaky}
+
+        flaky = change_history(session, self.git.source, add_run)
+        failures = (replace(each, is_flaky=each.id in flaky) for each in result.failures)
+        return replace(result, failures=tuple(failures))
 
 
 async def last_test_run(context: BaseContext, work: TopicWork, tree: str) -> TestRun:

@@ -1,10 +1,10 @@
-"""A bisect, or a search for breaks, as a job.
+"""A bisect, a search for breaks or one for flaky tests, as a job.
 
-The results of test runs are cached, so a search that is resumed goes on where it was.
+The results of test runs are cached, so the first two go on where they were when they are resumed.
 """
 
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 from subagents.base.errors import GoferError, LimitError
 from subagents.core.events import Event, SearchAdvanced
@@ -15,15 +15,23 @@ from subagents.jobs.job import Job, JobKind
 from subagents.jobs.records import unfinished_jobs
 from subagents.testing.bisect.report import BisectReport, BisectRequest, bisect
 from subagents.testing.breaks.report import BreaksRequest, TestedRadar, tested_radar
+from subagents.testing.flaky.report import FlakyReport, FlakyRequest, flaky
 
 # One person may have this many searches under way in a server, and as many test runs, since
 # all runs share one queue.
 MOST_AT_ONCE = 3
 
+SearchKind = Literal["bisect", "breaks", "flaky"]
+_KINDS: dict[type, SearchKind] = {
+    BisectRequest: "bisect",
+    BreaksRequest: "breaks",
+    FlakyRequest: "flaky",
+}
+
 
 @dataclass(frozen=True)
 class SearchProgress:
-    is_bisect: bool
+    kind: SearchKind
     latest: SearchAdvanced | None
 
 
@@ -40,17 +48,27 @@ class BreaksResult:
 
 
 @dataclass(frozen=True)
+class FlakyResult:
+    context: Context
+    outcome: Outcome[FlakyReport]
+
+
+@dataclass(frozen=True)
 class SearchStopped:
     by: str
+    kind: SearchKind
 
 
-def search_request(search: BisectRequest | BreaksRequest) -> dict[str, Any]:
+def search_request(search: BisectRequest | BreaksRequest | FlakyRequest) -> dict[str, Any]:
     """Return the request of a SEARCH job."""
-    key = "bisect" if isinstance(search, BisectRequest) else "breaks"
-    return {key: asdict(search)}
+    return {_KINDS[type(search)]: asdict(search)}
 
 
-async def _work(job: Job) -> BisectResult | BreaksResult | SearchStopped:
+def _kind_of(job: Job) -> SearchKind:
+    return next(kind for kind in _KINDS.values() if kind in job.request)
+
+
+async def _work(job: Job) -> BisectResult | BreaksResult | FlakyResult | SearchStopped:
     """Run the job's search with its owner's permissions, until it ends or someone stops it."""
     try:
         context = await job.owner_context()
@@ -59,7 +77,7 @@ async def _work(job: Job) -> BisectResult | BreaksResult | SearchStopped:
     if not job.is_resumed:
         await enforce_job_limit(context, SEARCH, "searches")
     result = await job.unless_stopped(_search(job, context))
-    return result or SearchStopped(job.stopped_by or "")
+    return result or SearchStopped(job.stopped_by or "", _kind_of(job))
 
 
 async def enforce_job_limit(context: Context, kind: JobKind, plural: str) -> None:
@@ -72,9 +90,9 @@ async def enforce_job_limit(context: Context, kind: JobKind, plural: str) -> Non
         raise LimitError(f"You have {MOST_AT_ONCE} {plural} under way. Wait for one, or stop it.")
 
 
-async def _search(job: Job, context: Context) -> BisectResult | BreaksResult:
+async def _search(job: Job, context: Context) -> BisectResult | BreaksResult | FlakyResult:
     """Run the search that the job's request describes, and show its progress meanwhile."""
-    is_bisect = "bisect" in job.request
+    kind = _kind_of(job)
     latest = None
 
     def note_event(event: Event) -> None:
@@ -83,9 +101,11 @@ async def _search(job: Job, context: Context) -> BisectResult | BreaksResult:
             latest = event
             job.note_progress()
 
-    await job.show_progress(lambda: SearchProgress(is_bisect, latest))
+    await job.show_progress(lambda: SearchProgress(kind, latest))
     context = replace(context, approver=job.ask_approval).listening(note_event)
-    if is_bisect:
+    if kind == "flaky":
+        return FlakyResult(context, await flaky(context, FlakyRequest(**job.request["flaky"])))
+    if kind == "bisect":
         return BisectResult(context, await bisect(context, BisectRequest(**job.request["bisect"])))
     return BreaksResult(await tested_radar(context, BreaksRequest(**job.request["breaks"])))
 

@@ -3,24 +3,30 @@
 import asyncio
 import re
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
 
 from subagents.base.logs import clean_log
-from subagents.base.text import both_ends, listed
+from subagents.base.text import both_ends, listed, strip_colours
 from subagents.checkouts.topic import Topic
 from subagents.core.context import BaseContext
 from subagents.core.test_run import TestRun
 from subagents.inputs.logs import failing_lines
 from subagents.sandbox.causes import NOT_FOUND_CODE, confinement_in, error_lines
-from subagents.sandbox.command import Command, Network, SandboxError
+from subagents.sandbox.command import Command, Mount, MountKind, Network, SandboxError
 from subagents.sandbox.sandbox import Sandbox
 from subagents.secrets.files import redact_file
 from subagents.settings.schema import RepoSettings
 from subagents.testing.clone.plan import describe_missing
+from subagents.testing.results import with_named_results
 from subagents.testing.run_files import WrittenTree
 from subagents.testing.run_folders import HomeIsFull, is_full, mentions_full_disk
+from subagents.testing.runners.catalog import prepare, script_for
+from subagents.testing.runners.harness import ALL_TESTS, Harness, Selection
 
+_HARNESS = Path("/sandbox/harness")
 _BYTES_KEPT_AT_EACH_END = 200_000
 _LONGEST_OUTPUT = 12_000
 _FAILURE_TOKENS = 4000
@@ -60,14 +66,43 @@ class StepRunner:
         """Run the repository's `setup` on `tree`, and raise SetupFailed unless it passes."""
         network: Network = "registries" if has_registries else "none"
         command = replace(self._command(self.commands.setup or "", tree), network=network)
-        result = await self._execute(command, tree)
+        result = await self._execute(command, tree, command.script)
         if result.status != "passed":
             raise SetupFailed(result, has_registries=has_registries)
 
     async def run(self, script: str, tree: WrittenTree, *, with_services: bool = True) -> TestRun:
-        """Run a command, such as the tests, on `tree` with no network."""
+        """Run a command, such as the linter, on `tree` with no network."""
         services = self.commands.services if with_services else ()
-        return await self._execute(replace(self._command(script, tree), services=services), tree)
+        command = replace(self._command(script, tree), services=services)
+        return await self._execute(command, tree, script)
+
+    async def run_tests(
+        self, tree: WrittenTree, selection: Selection, variables: Mapping[str, str]
+    ) -> TestRun:
+        """Run the tests on `tree` with no network, and return the result of each."""
+        commands = self.commands
+        script = script_for(commands, selection.tests)
+        folder = tree.folder.resolve() / "harness"
+        harness = Harness(
+            selection=ALL_TESTS if commands.test_only else selection,
+            script=script,
+            folder=folder,
+            place=_HARNESS if self.sandbox.moves_folders else folder,
+            tree=tree.folder.resolve() / "tree",
+            path=commands.env.get("PATH") or self.sandbox.toolchains.variables["PATH"],
+        )
+        await asyncio.to_thread(prepare, harness, commands)
+        command = replace(
+            self._command("; ".join([*harness.shell_lines, harness.script]), tree),
+            mounts=[*tree.mounts, Mount(MountKind.WRITABLE, harness.place, folder)],
+            services=commands.services,
+            variables={**tree.versions, **commands.env, **variables},
+        )
+        result = await self._execute(command, tree, script)
+        clean = partial(_clean, self.context, tree)
+        return await asyncio.to_thread(
+            with_named_results, result, harness, commands, selection.tests, clean
+        )
 
     def _command(self, script: str, tree: WrittenTree) -> Command:
         return Command(
@@ -80,11 +115,11 @@ class StepRunner:
             variables=tree.versions | self.commands.env,
         )
 
-    async def _execute(self, command: Command, tree: WrittenTree) -> TestRun:
+    async def _execute(self, command: Command, tree: WrittenTree, shown_as: str) -> TestRun:
         """Run `command`, and return its result. One that the sandbox spoilt counts as not run."""
         started = time.monotonic()
         output = _Output(self.context, tree, self.on_output)
-        quoted = f"`{self.context.redact(command.script)}`"
+        quoted = f"`{self.context.redact(shown_as)}`"
         try:
             ending = await self.sandbox.run(command, output.add)
         except TimeoutError:
@@ -145,9 +180,14 @@ class _Output:
         )
 
     def _clean(self, data: bytes) -> str:
-        """Return output as redacted text, in which paths start at the repository's top."""
-        text = clean_log(data.decode(errors="replace")).replace(f"{self._tree.place}/", "")
-        return self._context.redact(redact_file("", text))
+        return _clean(self._context, self._tree, clean_log(data.decode(errors="replace")))
+
+
+def _clean(context: BaseContext, tree: WrittenTree, text: str) -> str:
+    """Return a run's text redacted, and with paths that start at the repository's top."""
+    for prefix in (f"file://{tree.place}/", f"{tree.place}/"):
+        text = text.replace(prefix, "")
+    return context.redact(redact_file("", strip_colours(text)))
 
 
 def _misses_a_part(tree: WrittenTree, output: str) -> bool:

@@ -1,9 +1,11 @@
 """The count of how the tests have ended on one tree."""
 
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import Self
 
-from subagents.core.test_run import TestRun
+from subagents.core.test_run import TestFailure, TestRun
 
 # As for `git bisect run`, tests exit with this code to say that they cannot judge a commit.
 _SKIP_CODE = 125
@@ -21,6 +23,13 @@ class TestTally:
     worst: TestRun | None = None
     # The latest run that Gofer's confinement stopped. It says nothing of the tree.
     confined: TestRun | None = None
+    # How many failed runs named their every failure, and how often each test failed in those.
+    explained_failures: int = 0
+    times_failed: dict[str, int] = field(default_factory=dict)
+    # These three are about the latest run.
+    has_report: bool = False
+    ran_tests: tuple[str, ...] = ()
+    absent_tests: tuple[str, ...] = ()
 
     @property
     def runs(self) -> int:
@@ -51,12 +60,61 @@ class TestTally:
         """Return what the latest run that did not pass printed, or "" if all passed."""
         return self.worst.output if self.worst else ""
 
+    @property
+    def named_failures(self) -> tuple[TestFailure, ...]:
+        """Return the tests that failed in the latest run that did not pass."""
+        return self.worst.failures if self.worst else ()
+
+    @property
+    def failed_tests(self) -> set[str]:
+        return {*self.times_failed, *(failure.id for failure in self.named_failures)}
+
+    @property
+    def knows_each_test(self) -> bool:
+        """Return whether the tests have run, and no run has failed for a reason with no name."""
+        return self.has_report and self.runs > 0 and self.failures == self.explained_failures
+
     def plus(self, run: TestRun) -> Self:
         """Return this tally with one more run counted."""
-        if run.status == "passed":
-            return replace(self, passes=self.passes + 1)
+        tally = replace(
+            self,
+            has_report=run.counts is not None,
+            ran_tests=run.ran_tests,
+            absent_tests=run.absent_tests,
+        )
+        run = replace(run, ran_tests=())
         if run.is_confined:
-            return replace(self, skips=self.skips + 1, worst=run, confined=run)
+            return replace(tally, skips=self.skips + 1, worst=run, confined=run)
+        # A test that a tree does not have cannot be broken there.
+        if run.status == "passed" or (run.status == "not run" and run.absent_tests):
+            return replace(tally, passes=self.passes + 1)
         if run.status == "not run" or run.code == _SKIP_CODE:
-            return replace(self, skips=self.skips + 1, worst=run)
-        return replace(self, failures=self.failures + 1, worst=run)
+            return replace(tally, skips=self.skips + 1, worst=run)
+        tally = replace(tally, failures=self.failures + 1, worst=run)
+        if not run.names_every_failure:
+            return tally
+        times_failed = dict(Counter(self.times_failed) + Counter(run.failed_tests))
+        return replace(
+            tally, explained_failures=self.explained_failures + 1, times_failed=times_failed
+        )
+
+    def counting_only(self, counts: Callable[[str], bool]) -> Self:
+        """Return the tally as it would be if only some tests could fail a run.
+
+        A failure that has no name, such as a crash, always counts.
+        """
+        times_failed = {test: times for test, times in self.times_failed.items() if counts(test)}
+        explained = max(times_failed.values(), default=0)
+        excused = self.explained_failures - explained
+        worst = self.worst
+        if worst and worst.names_every_failure:
+            failures = tuple(failure for failure in worst.failures if counts(failure.id))
+            worst = replace(worst, failures=failures)
+        return replace(
+            self,
+            passes=self.passes + excused,
+            failures=self.failures - excused,
+            explained_failures=explained,
+            times_failed=times_failed,
+            worst=worst if self.failures - excused or self.skips else None,
+        )

@@ -13,12 +13,14 @@ from subagents.git.repository import Repository
 from subagents.radar.scanner import scanner_of
 from subagents.radar.scratch import MergeResult, TrialRepository, open_trial_repository
 from subagents.settings.schema import RepoSettings
+from subagents.testing.paths import is_test_path, tree_with_files_of
 from subagents.testing.run_folders import (
     HomeIsFull,
     mentions_full_disk,
     open_run_folder,
     writing_to_home,
 )
+from subagents.testing.runners.harness import Selection
 from subagents.testing.runs import TestedTree
 
 # A commit, followed by the commits that are merged onto it.
@@ -52,15 +54,30 @@ class TrialTrees:
         return head
 
     async def tree_to_test(
-        self, commits: Commits, commands: RepoSettings, *, is_from_fork: bool
+        self,
+        commits: Commits,
+        commands: RepoSettings,
+        *,
+        is_from_fork: bool,
+        tests: tuple[str, ...] = (),
+        tests_from: str | None = None,
     ) -> TestedTree:
-        """Return the tree of the merged commits, ready to be tested. Raises GitError."""
+        """Return the tree of the merged commits, ready to run `tests` or else all. Raises GitError.
+
+        It has the test files of the commit `tests_from`, if that is given.
+        """
         head = await self.merge(commits)
         if head is None:
             raise GitError("git cannot merge some of the branches without the others")
         topic = Topic(branch="", start=commits[0], parents=[head], is_from_fork=is_from_fork)
-        tree = await self._git.tree_of(head)
-        return TestedTree(self._context, self._git, topic, tree, commands, is_unedited=True)
+        if tests_from:
+            tree = await tree_with_files_of(self._git, head, tests_from, is_test_path)
+        else:
+            tree = await self._git.tree_of(head)
+        selection = Selection(tests=tests)
+        return TestedTree(
+            self._context, self._git, topic, tree, commands, is_unedited=True, selection=selection
+        )
 
     async def _merge_two(self, ours: str, theirs: str) -> str | None:
         """Return a new commit that merges two commits, or None if they do not merge cleanly."""

@@ -18,6 +18,7 @@ from subagents.tools.remembering import REMEMBER
 from subagents.tools.searching import GLOB, GREP
 from subagents.tools.shell.command import BASH, INSTALL_PACKAGES
 from subagents.tools.team import BISECT, RADAR
+from subagents.tools.testing import FLAKY, RUN_TESTS
 from subagents.tools.tool import Tool
 from subagents.tools.work import WORK_TOOLS
 from subagents.tools.writing import EDIT_FILE, WRITE_FILE
@@ -64,8 +65,10 @@ def builtin_tools(settings: Settings) -> tuple[Tool[Any], ...]:
         BASH,
         *installing,
         *WORK_TOOLS,
+        RUN_TESTS,
         RADAR,
         BISECT,
+        FLAKY,
         *forge,
         READ_CHANNEL,
         REMEMBER,
@@ -86,7 +89,7 @@ async def useless_tools(context: Context) -> set[str]:
     if not repositories:
         useless.update(tool.name for tool in _REPOSITORY_TOOLS)
     if not (has_sandbox and any(command.test for command in commands)):
-        useless.update(["run_tests", BISECT.name])
+        useless.update([RUN_TESTS.name, BISECT.name, FLAKY.name])
     if not (has_sandbox and any(command.setup for command in commands)):
         useless.add(INSTALL_PACKAGES.name)
     if not (has_sandbox or context.caller.at_terminal or settings.unconfined_shell):

@@ -1,39 +1,28 @@
-"""The tools for Gofer's own checkout: `work_on`, `merge_branch`, `revert_commit`, `run_tests`."""
+"""The tools for Gofer's own checkout: `work_on`, `merge_branch` and `revert_commit`."""
 
 import re
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
-from subagents.admin.asking import admin_agrees
 from subagents.base.errors import Denied, GoferError, UsageError
-from subagents.base.text import both_ends, listed
+from subagents.base.text import listed
 from subagents.checkouts.origin import OWN_BRANCHES
-from subagents.checkouts.staging import describe_left_out
 from subagents.checkouts.starting import CheckoutStart
 from subagents.checkouts.topic import Topic, TopicWork
-from subagents.core.test_run import TestRun
 from subagents.engine import Context
 from subagents.forges.facts import PullRequest
 from subagents.forges.hosts import forge_host_of, is_same_repository
 from subagents.forges.pages import pull_page
 from subagents.git.repository import Repository
 from subagents.inputs.freshness import catch_up_for
-from subagents.inputs.logs.command_output import failure_first, without_progress
 from subagents.permissions import Action
-from subagents.testing.runs import TestedTree, commands_for
 from subagents.tools.execution import authorize
 from subagents.tools.forge.descriptions import is_own_pull
-from subagents.tools.formatting import FormatReport, format_work
 from subagents.tools.in_repository import InRepository
 from subagents.tools.tool import Tool
 
 _REF = {"max_length": 300}
 _SHORTEST_COMMIT_ID = 7
-# Of the output of tests that passed, the agent gets about this many characters.
-_PASSING_OUTPUT_LENGTH = 1000
-_FAILING_OUTPUT_LENGTH = 12_000
-_LONGEST_LINT_OUTPUT = 4000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -176,49 +165,6 @@ async def _revert_commit(context: Context, call: RevertCommitCall) -> str:
     return f"Took back what {commit[:7]} changed. {describe_checkout(work)}"
 
 
-async def _run_tests(context: Context, call: InRepository) -> str:
-    """Run the `run_tests` tool: return the verdict, and then the failure or the output's ends.
-
-    The work is formatted first, so that what is tested is what will be committed. Files that have
-    passed already are not tested again. Raises GoferError unless the tests pass.
-    """
-    assert context.workbench
-    repository = await call.repository(context)
-    commands = commands_for(context.settings, repository, None)
-    await authorize(
-        context, Action("run_tests"), f"Run the tests of {repository.name}", commands.script
-    )
-    work = await context.workbench.work_in(repository)
-    question = f"let a fork's code use the network in {repository.name}"
-    may_connect = partial(admin_agrees, context, "run_tests", question, commands.setup or "")
-    formatting = await format_work(context, work)
-    tested = TestedTree.of(context, work, await work.tree_to_test())
-    result = await tested.result()
-    if result.status != "passed":
-        result = await tested.run(context.engine.sandbox, may_connect)
-    verdict = f"{result}. {describe_left_out(work.left_out)}".strip()
-    notes = _describe_format_and_lint(context, formatting, result)
-    if result.status != "passed":
-        failure = failure_first(result.output, context.redact, _FAILING_OUTPUT_LENGTH)
-        raise GoferError("\n".join(filter(None, [verdict, failure, *notes])))
-    output = both_ends(without_progress(result.output), _PASSING_OUTPUT_LENGTH)
-    if notes and output:
-        notes.append("The tests printed:")
-    return "\n".join([verdict, *notes, output])
-
-
-def _describe_format_and_lint(
-    context: Context, formatting: FormatReport, tests: TestRun
-) -> list[str]:
-    """Return what the formatter and the linter did, with the output of each that failed."""
-    notes = [str(formatting), both_ends(formatting.output, _LONGEST_LINT_OUTPUT)]
-    if tests.lint:
-        notes.append(f"{tests.lint_summary}.")
-        if tests.lint.status != "passed":
-            notes.append(failure_first(tests.lint.output, context.redact, _LONGEST_LINT_OUTPUT))
-    return [note for note in notes if note]
-
-
 WORK_TOOLS: tuple[Tool[Any], ...] = (
     Tool(
         name="work_on",
@@ -239,13 +185,6 @@ WORK_TOOLS: tuple[Tool[Any], ...] = (
         description="Take back one commit's change in Gofer's own checkout.",
         arguments=RevertCommitCall,
         function=_revert_commit,
-        authorizes=True,
-    ),
-    Tool(
-        name="run_tests",
-        description="Run a repository's tests on its files as they are now. Do so after a change.",
-        arguments=InRepository,
-        function=_run_tests,
         authorizes=True,
     ),
 )

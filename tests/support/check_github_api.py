@@ -153,6 +153,7 @@ async def ask_everything(hosted, run_id):
                 failure_of_commit(step, mirror, mirror.revision),
                 failure_of_run(step, RunPage(remote, run_id, attempt=1)),
                 failure_of_run(step, RunPage(remote, run_id, job=hosted.jobs[0]["id"])),
+                github.rerun_failed_jobs(hosted.run("topic", {"unit": "failure"}, workflow=8)),
                 list_repositories(client, "acme"),
                 list_repositories(client, "member"),
             ):

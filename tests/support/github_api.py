@@ -257,6 +257,14 @@ class Hosted:
             self.logs[job["id"]] = log.encode()
         return run_id
 
+    def finish(self, run_id, conclusion, log=""):
+        """End the jobs of a run that are under way."""
+        for job in self.jobs:
+            if job["run_id"] == run_id and job["conclusion"] is None:
+                job.update(_outcome(conclusion))
+                self.logs[job["id"]] = log.encode()
+        next(run for run in self.runs if run["id"] == run_id).update(_outcome(conclusion))
+
     def hold_a_run(self, revision):
         """A newcomer's run, which starts no job until a maintainer approves it."""
         self.run(revision, {"unit": "action_required"}, workflow=9, event="pull_request")
@@ -348,6 +356,7 @@ class Api:
             "/pulls/{pull_number}/requested_reviewers": self._request_reviews,
             "/pulls": self._post_pull,
             "/pulls/{pull_number}": self._change_pull,
+            "/actions/runs/{run_id}/rerun-failed-jobs": self._rerun,
             "/issues": self._post_issue,
             "/issues/{issue_number}/comments": self._post_comment,
         }
@@ -402,6 +411,14 @@ class Api:
         ids = {"id": next(_ids), "pull_request_review_id": review["id"]}
         ids["in_reply_to_id"] = comment_id
         return 201, hosted.add(comments, "gofer", body, created_at=_now(), **place, **ids)
+
+    def _rerun(self, hosted, run_id):
+        """The failed jobs give way to new ones, which are running."""
+        for job in hosted.jobs:
+            if job["run_id"] == run_id and job["conclusion"] == "failure":
+                job.update(id=next(_ids), steps=[], **_outcome(None))
+        next(run for run in hosted.runs if run["id"] == run_id).update(_outcome(None))
+        return 201, {}
 
     def _request_reviews(self, hosted, number, reviewers):
         for name in reviewers:

@@ -19,6 +19,7 @@ class Test(Feature):
     @app_commands.describe(
         repo="A repository; leave out if there is only one",
         rev="A branch, tag, commit or #12; leave out for the working tree or default branch",
+        only="A test's ID or file, to run just that",
         private="Show it only to you",
     )
     @app_commands.autocomplete(repo=complete_repository)
@@ -28,9 +29,12 @@ class Test(Feature):
         interaction: Interaction,
         repo: str | None = None,
         rev: app_commands.Range[str, 1, 300] | None = None,
+        only: app_commands.Range[str, 1, 500] | None = None,
         private: bool = False,
     ) -> None:
         """Run a repository's tests."""
         context = await self.begin(interaction, private=private)
-        request = TestRequest(repo=repository_query(context, repo), rev=rev)
+        request = TestRequest(
+            repo=repository_query(context, repo), rev=rev, only=[only] if only else []
+        )
         await answer_with_job(interaction, context, TEST, asdict(request))

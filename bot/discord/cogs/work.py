@@ -89,9 +89,15 @@ class WorkButtons(Feature):
         """Start a conversation in which the agent fixes what a reply has found."""
         context = await self.begin(interaction, private=is_private(interaction))
         state = await recall_memo(context, memo_id)
-        call = ButtonCall("work_on", {"repo": state["repo"] or "", "ref": state["ref"]})
+        repo = {"repo": state["repo"] or ""}
+        # The calls are chained from the last to the first.
+        call = None
+        for test in reversed(state.get("flaky_tests", ())):
+            call = ButtonCall("flaky", repo | {"test": test, "to_fix": "true"}, then=call)
+        if state["ref"]:
+            call = ButtonCall("work_on", repo | {"ref": state["ref"]}, then=call)
         details = (Material("what was found", state["details"]),)
-        message = Message(state["task"], details, call=call if state["ref"] else None)
+        message = Message(state["task"], details, call=call)
         await answer_click(interaction, context, message)
 
 

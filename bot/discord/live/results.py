@@ -14,7 +14,7 @@ from bot.discord.messages.reply import Reply, button, failure_reply
 from bot.discord.options.diffs import diff_notes
 from bot.discord.options.fix_it import fix_it_button
 from bot.discord.options.repositories import keep_selection
-from bot.discord.render import chat, pipelines, schedules, searches, test_runs
+from bot.discord.render import chat, flaky, pipelines, schedules, searches, test_runs
 from bot.discord.render.alerts import alerts_reply
 from bot.discord.render.pulls import inbox_reply
 from bot.discord.render.reading import explanation_replies, search_replies, summary_replies
@@ -22,6 +22,7 @@ from bot.discord.render.review import review_markup
 from bot.discord.render.standup import standup_reply
 from bot.discord.render.status import status_card, status_summary
 from bot.discord.render.work import news_reply
+from subagents.base.text import count
 from subagents.checkouts.repo_settings import settings_of
 from subagents.conversations.message import Answer
 from subagents.conversations.turn_job import RecoveredAnswer
@@ -55,16 +56,28 @@ from subagents.team.alerts.watcher import AlertMessage
 from subagents.team.pulls.inbox import Inbox
 from subagents.team.standup.report import Standup
 from subagents.testing.bisect.report import BisectReport
+from subagents.testing.flaky.report import FlakyReport
 from subagents.testing.run_job import TestProgress, TestResult, TestStopped
-from subagents.testing.search_job import BisectResult, BreaksResult, SearchProgress, SearchStopped
+from subagents.testing.search_job import (
+    BisectResult,
+    BreaksResult,
+    FlakyResult,
+    SearchProgress,
+    SearchStopped,
+)
+
+_SEARCH_TITLES = {
+    "bisect": "Finding the commit",
+    "breaks": "Testing the merges",
+    "flaky": "Looking for what is flaky",
+}
 
 
 def render_progress(progress: object) -> Reply:
     """Return a job's status message, without its Stop button."""
     match progress:
-        case SearchProgress(is_bisect, latest):
-            title = "Finding the commit" if is_bisect else "Testing the merges"
-            return searches.progress_reply(title, latest)
+        case SearchProgress(kind, latest):
+            return searches.progress_reply(_SEARCH_TITLES[kind], latest)
         case TestProgress():
             return Reply("🧪 Running the tests")
         case PipelineProgress(report, agents):
@@ -100,6 +113,10 @@ async def render_result(engine: Engine, result: object) -> Sequence[Reply]:
             return searches.bisect_replies(outcome, await _bisect_buttons(context, outcome.result))
         case BreaksResult(outcome):
             return searches.tested_replies(outcome)
+        case FlakyResult(context, outcome):
+            return flaky.flaky_replies(outcome, await _flaky_buttons(context, outcome.result))
+        case SearchStopped(by, "flaky"):
+            return [Reply(f"⏹️ Stopped by {plain(by, 60)}.")]
         case SearchStopped(by):
             advice = "Run the same command again to continue the search where it stopped."
             return [Reply(f"⏹️ Stopped by {plain(by, 60)}. {advice}")]
@@ -153,11 +170,32 @@ async def _bisect_buttons(context: Context, report: BisectReport) -> list[discor
     if may_push:
         task += " and open a pull request"
     details = f"The commit: {report.commit} {culprit.subject}\n{report.ending}\n{report.output}"
+    for other in report.other_culprits:
+        details += f"\n{other.commit} {other.culprit.subject} broke {', '.join(other.tests)}"
     fix_it = await fix_it_button(context, task, details, report.repo, ref)
     buttons: list[discord.ui.Item[Any]] = [button("Explain", "bisect-explain", memo_id), *fix_it]
     if fix_it and may_push:
         buttons.append(button("Revert", "bisect-revert", memo_id))
     return buttons
+
+
+async def _flaky_buttons(context: Context, report: FlakyReport) -> list[discord.ui.Item[Any]]:
+    """Return Fix it for the tests that fail, if the asker may edit files."""
+    failing = [test for test in report.tests if test.reproduction]
+    if not failing:
+        return []
+    task = (
+        f"Fix the cause of {count(len(failing), 'failing test')} in {report.repo}, without "
+        "skipping or weakening any, and run the tests"
+    )
+    details = "\n\n".join(
+        f"{test.id}: {test.reason}\n{test.message}\nTo reproduce it: {test.command}"
+        for test in failing
+    )
+    tests = [test.id for test in failing]
+    return [
+        *await fix_it_button(context, task, details, report.repo, report.rev, flaky_tests=tests)
+    ]
 
 
 async def _scheduled_replies(engine: Engine, result: ScheduledResult) -> Sequence[Reply]:

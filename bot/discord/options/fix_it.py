@@ -1,5 +1,6 @@
 """The button that hands a finding to the chat agent."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import discord
@@ -13,11 +14,18 @@ _LONGEST_DETAILS = 12_000
 
 
 async def fix_it_button(
-    context: Context, task: str, details: str, repo: str | None = None, ref: str | None = None
+    context: Context,
+    task: str,
+    details: str,
+    repo: str | None = None,
+    ref: str | None = None,
+    *,
+    flaky_tests: Sequence[str] = (),
 ) -> list[discord.ui.Button[Any]]:
     """Return a list with the Fix it button, or an empty one if nothing may be edited.
 
-    `ref` is the branch, commit or pull request to work on, as the `work_on` tool takes it.
+    `ref` is the branch, commit or pull request to work on, as the `work_on` tool takes it. The fix
+    is checked against the reproduction of each of the `flaky_tests`.
     """
     if not (context.scope.repositories and context.permissions.offers("edit_file")):
         return []
@@ -26,5 +34,6 @@ async def fix_it_button(
         "details": both_ends(details, _LONGEST_DETAILS),
         "repo": repo,
         "ref": ref,
+        "flaky_tests": list(flaky_tests),
     }
     return [button("Fix it", "fix-it", await keep_memo(context, state))]

@@ -7,14 +7,15 @@ from typing import Any
 import discord
 
 from bot.discord.messages.markup import code_block, plain, size, timestamp
-from bot.discord.messages.reply import Reply
+from bot.discord.messages.reply import Reply, button_or_menu, short_repository_key
 from bot.discord.render.cards import AMBER, GREEN, RED, linked
 from bot.discord.render.mirror_card import why_red_controls
 from bot.discord.render.pulls import PullChoice, review_controls
 from bot.discord.render.radar import ConflictChoice, explain_controls
 from bot.discord.render.searches import find_commit_controls
+from bot.discord.render.test_runs import why_flaky_controls
 from bot.phrases import short_list
-from subagents.base.text import count
+from subagents.base.text import count, shorten
 from subagents.inputs.logs import failing_lines
 from subagents.secrets.redaction import Redactor
 from subagents.team.alerts.pings import LinkedMembers
@@ -27,6 +28,9 @@ _MAX_DETAIL = 200
 _MAX_OUTPUT = 1500
 _MAX_DESCRIPTION_SIZE = 3700
 _MOST_PINGS = 50
+_MOST_TESTS = 3
+# A message has five rows, and a menu fills one.
+_MOST_CONTROLS = 5
 _FAILURES = ("red", "failed", "conflict", "break")
 _HEADINGS = {
     "failed": "🔴 Checks failed on",
@@ -60,7 +64,7 @@ def _gravest_first(alert: Alert) -> tuple[bool, bool, str, str]:
 
 
 def _colour(open_alerts: Sequence[Alert]) -> int:
-    if any(alert.kind in _FAILURES for alert in open_alerts):
+    if any(alert.kind in _FAILURES and not alert.facts.get("is_flaky") for alert in open_alerts):
         return RED
     return AMBER if open_alerts else GREEN
 
@@ -81,11 +85,18 @@ def _description(alerts: Sequence[Alert], members: LinkedMembers) -> str:
 def _controls(open_alerts: Sequence[Alert]) -> list[discord.ui.Item[Any]]:
     """Return the buttons and menus that look into red commits, pull requests and conflicts."""
     red_commits = {}
+    reruns = {}
+    flaky_tests = []
     pulls = []
     conflicts = []
     for alert in open_alerts:
         facts = alert.facts
-        if "sha" in facts:  # Only an alert about failed checks names a commit.
+        if facts.get("is_flaky"):
+            flaky_tests += [(alert.repo, test) for test in facts["tests"]]
+            if facts["can_rerun"]:
+                value = f"{short_repository_key(alert.repo)}:{facts['sha']}"
+                reruns[value] = (_subject(alert), facts["sha"][:7])
+        elif "sha" in facts:  # Only an alert about failed checks names a commit.
             red_commits[alert.repo, facts["sha"]] = _subject(alert)
         if alert.kind in ("asked", "overdue"):
             pulls.append(PullChoice(alert.repo, facts["number"], facts["title"]))
@@ -93,12 +104,15 @@ def _controls(open_alerts: Sequence[Alert]) -> list[discord.ui.Item[Any]]:
             conflicts.append(
                 ConflictChoice(alert.repo, alert.key, facts["names"], facts["conflicts"])
             )
-    return [
+    controls = [
+        *button_or_menu("Re-run", "Run again the checks of…", "rerun", reruns),
         *why_red_controls(red_commits),
         *find_commit_controls(red_commits),
         *review_controls(pulls),
         *explain_controls(conflicts),
+        *why_flaky_controls(flaky_tests),
     ]
+    return controls[:_MOST_CONTROLS]
 
 
 def _entries(alerts: Sequence[Alert], members: LinkedMembers) -> list[str]:
@@ -116,6 +130,8 @@ def _entries(alerts: Sequence[Alert], members: LinkedMembers) -> list[str]:
 
 def _entry(alert: Alert, members: LinkedMembers, *, is_alone: bool) -> str:
     """Return one alert's markup. An alert that is alone in its message gets more detail."""
+    if alert.facts.get("is_flaky"):
+        return _flaky_entry(alert)
     match alert.kind:
         case "conflict":
             return _conflict_entry(alert, is_alone=is_alone)
@@ -124,8 +140,32 @@ def _entry(alert: Alert, members: LinkedMembers, *, is_alone: bool) -> str:
         case "halt":
             return _halt_entry(alert)
         case "red":
-            return _red_branch_entry(alert, members)
-    return _pull_entry(alert, members)
+            return "\n".join([_red_branch_entry(alert, members), *_test_lines(alert)])
+    return "\n".join([_pull_entry(alert, members), *_test_lines(alert)])
+
+
+def _test_lines(alert: Alert) -> list[str]:
+    """Return the tests that fail in an open alert's logs, with the first one's assertion."""
+    facts = alert.facts
+    if alert.ended or not facts.get("tests"):
+        return []
+    lines = [shorten(test, _MAX_TEXT + _MAX_NAME) for test in facts["tests"][:_MOST_TESTS]]
+    unnamed_count = facts["test_count"] - len(lines)
+    if unnamed_count:
+        lines.append(f"and {unnamed_count:,} more")
+    if facts["assertion"]:
+        lines.insert(1, f"  {facts['assertion']}")
+    return [code_block("\n".join(lines))]
+
+
+def _flaky_entry(alert: Alert) -> str:
+    """Describe checks in which only flaky tests have failed, which is nobody's fault."""
+    name = linked(f"**{plain(_subject(alert), _MAX_TEXT)}**", alert.facts["url"])
+    if alert.ended:
+        icon = "✅" if "green" in alert.ended or "pass" in alert.ended else "☑️"
+        return f"{icon} {name}: {alert.ended}\n-# Flaky tests had failed"
+    headline = f"🎲 {name} is red, but only tests that are known to be flaky failed"
+    return "\n".join([headline, *_test_lines(alert), "-# Nobody is pinged"])
 
 
 def _conflict_entry(alert: Alert, *, is_alone: bool) -> str:

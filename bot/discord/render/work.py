@@ -9,7 +9,7 @@ import discord
 from bot.discord.messages.markup import plain
 from bot.discord.messages.reply import Reply, button, button_or_menu
 from bot.discord.render.cards import AMBER, GREEN, GREY, RED, linked
-from bot.discord.render.test_runs import TEST_ICONS
+from bot.discord.render.test_runs import icon_of, why_flaky_controls
 from bot.phrases import short_list
 from bot.phrases.undo import undo_lines
 from bot.phrases.work import totals, whereabouts
@@ -45,8 +45,9 @@ def card_embed(cards: Sequence[ChangeCard], public: Callable[[str], str]) -> dis
 def _tests_colour(cards: Sequence[ChangeCard]) -> int:
     """Return the colour of the worst test result among the cards."""
     statuses = {card.tests.status for card in cards}
-    if "failed" in statuses:
-        return RED
+    failed = [card.tests for card in cards if card.tests.status == "failed"]
+    if failed:
+        return AMBER if all(tests.fails_only_as_base_does for tests in failed) else RED
     return GREY if "not run" in statuses else GREEN
 
 
@@ -84,7 +85,11 @@ def card_controls(
     all_have_pull_requests = all(card.url for card in pushable.values())
     text = "Update pull request" if all_have_pull_requests else "Open pull request"
     choices = {f"{memo_id}:{index}": (card.repo, totals(card)) for index, card in pushable.items()}
-    return [*controls, *button_or_menu(text, text, "work-open", choices)]
+    controls += button_or_menu(text, text, "work-open", choices)
+    flaky = [
+        (card.repo, each.id) for card in cards for each in card.tests.failures if each.is_flaky
+    ]
+    return [*controls, *why_flaky_controls(flaky)]
 
 
 def _card_lines(card: ChangeCard, public: Callable[[str], str]) -> list[str]:
@@ -95,10 +100,12 @@ def _card_lines(card: ChangeCard, public: Callable[[str], str]) -> list[str]:
     if len(card.files) > _MOST_FILES:
         lines.append(f"and {len(card.files) - _MOST_FILES:,} more")
     tests = _escape_around_code(public(str(card.tests)))
-    lines.append(f"{TEST_ICONS[card.tests.status]} {tests}")
+    lines.append(f"{icon_of(card.tests)} {tests}")
+    if card.tests.status == "failed":
+        lines += (f"- {plain(public(line), 130)}" for line in card.tests.failure_lines)
     if card.tests.lint:
         lint = _escape_around_code(public(card.tests.lint_summary))
-        lines.append(f"{TEST_ICONS[card.tests.lint.status]} {lint}")
+        lines.append(f"{icon_of(card.tests.lint)} {lint}")
     if card.url:
         number = card.url.rpartition("/")[2]
         lines.append(linked(f"Pull request #{number}", card.url))

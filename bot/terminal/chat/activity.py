@@ -59,6 +59,7 @@ def closing_lines(answer: Answer) -> str:
                 card.url,
             ]
             lines.append(one_line(" · ".join(filter(None, facts))))
+            lines += (f"  {one_line(line)}" for line in card.tests.failure_lines)
     if answer.checkpoint:
         lines.append("gofer undo puts it back.")
     lines.append(footer(answer.usage, answer.seconds))

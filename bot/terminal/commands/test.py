@@ -9,6 +9,7 @@ from bot.terminal.console.output import print_error, print_json, print_output
 from bot.terminal.console.searches import RunOption
 from bot.terminal.console.session import JsonFlag, in_context, show
 from subagents.base.errors import GoferError, UsageError
+from subagents.base.serial import to_json
 from subagents.core.outcome import Outcome
 from subagents.core.test_run import TestRun
 from subagents.engine import Context
@@ -25,6 +26,12 @@ def test(
             "--rev", metavar="REV", help="A branch, tag, commit or #12, if not the working tree."
         ),
     ] = None,
+    only: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--only", metavar="ID", help="Run just this test or file. Repeat it for more."
+        ),
+    ] = None,
     run: RunOption = None,
     as_json: JsonFlag = False,
 ) -> None:
@@ -33,7 +40,7 @@ def test(
     from subagents.testing.report import TestReport, TestRequest, run_requested_tests
 
     async def run_tests(context: Context) -> Outcome[TestReport]:
-        request = TestRequest(repo=named_or_here(context, repo), rev=rev, run=run)
+        request = TestRequest(repo=named_or_here(context, repo), rev=rev, run=run, only=only or ())
         return await run_requested_tests(context, request, print_output)
 
     try:
@@ -64,7 +71,8 @@ def _run_as_json(run: TestRun) -> dict[str, Any]:
         "status": run.status.replace(" ", "_"),
         "detail": run.detail,
         "output": run.output,
-        "counts": None,
-        "failures": [],
+        "counts": to_json(run.counts),
+        "failures": to_json(run.failures),
+        "base": to_json(run.base),
         "lint": _run_as_json(run.lint) if run.lint else None,
     }

@@ -15,7 +15,8 @@ from subagents.conversations.turn import Turn
 from subagents.core.events import Event, ModelCalled, Span
 from subagents.core.usage import Usage
 from subagents.engine import Context
-from subagents.testing.fixing_commits import FixingCommit, FixTests, is_test_path
+from subagents.testing.fixing_commits import FixingCommit, FixTests
+from subagents.testing.paths import is_test_path
 
 ASSIGNMENT = """\
 Make the change that this commit message describes in {repo}. Nobody can answer a question. \

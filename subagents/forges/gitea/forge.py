@@ -94,6 +94,8 @@ class GiteaClient(Client):
 class Gitea(RestForge):
     """One repository on Gitea or Forgejo."""
 
+    # The API of Gitea 1.25 has no call for it.
+    can_rerun = False
     pull_word = "pulls"
     commit_options = "&stat=false&files=false&verification=false"
     issue_options = "&type=issues"
@@ -157,6 +159,9 @@ class Gitea(RestForge):
             if run.check.counts_for(branch):
                 newest[run.workflow, run.check.event] = run
         return [job for run in newest.values() for job in await self._run_jobs(str(run.id))]
+
+    async def rerun_failed_jobs(self, run: int) -> str:
+        raise ForgeError("Gofer cannot start jobs again on Gitea. Press Re-run on the run's page.")
 
     async def jobs_of_run(self, page: RunPage) -> list[CiJob]:
         """Return the jobs of the run that a web address names.

@@ -60,6 +60,7 @@ mutation($id: ID!) {
 class GitHub(RestForge):
     """One repository on GitHub."""
 
+    can_rerun = True
     pull_word = "pull"
     team_scope = "to read the organisation's Members (read:org)"
     push_scope = "write access to Contents and Pull requests (or the scope repo)"
@@ -115,6 +116,10 @@ class GitHub(RestForge):
         if page.attempt:
             return await self._run_jobs(f"{page.run}/attempts/{page.attempt}")
         return await self._run_jobs(str(page.run))
+
+    async def rerun_failed_jobs(self, run: int) -> str:
+        await self._client.submit(f"{self._path}/actions/runs/{run}/rerun-failed-jobs", {})
+        return f"{self._remote.web}/actions/runs/{run}"
 
     async def comments(self, issue: Issue) -> list[Comment]:
         """Return the comments, oldest first. For a pull request, reviews are included."""

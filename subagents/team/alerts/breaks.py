@@ -21,6 +21,7 @@ from subagents.testing.consent import require_testing
 log = logging.getLogger(__name__)
 
 _MOST_MESSAGES = 5
+_MOST_TESTS = 3
 # A search that a cap has stopped goes on in later rounds, up to this many in all.
 _MOST_ROUNDS = 3
 
@@ -92,10 +93,7 @@ async def _search_and_tell(
 
 def _halt_alert(redact: Redactor, halt: Halt) -> Alert:
     """Return the alert that the tests gave no verdict, since silence would look like good news."""
-    if halt.is_confined:
-        lines = redact(halt.ending)
-    else:
-        lines = failing_lines(halt.output or halt.ending, redact)
+    lines = redact(halt.ending) if halt.is_confined else _cause_of(halt, redact)
     return Alert(halt.repo, "halt", {"kind": "halt", "reason": halt.reason, "lines": lines})
 
 
@@ -105,9 +103,16 @@ def _break_alert(redact: Redactor, breakage: Break) -> Alert:
         "names": list(breakage.branches),
         "refs": [side.ref for side in breakage.sides],
         "authors": [[side.author, side.email] for side in breakage.sides],
-        "lines": failing_lines(breakage.output or breakage.ending, redact),
+        "lines": _cause_of(breakage, redact),
     }
     return Alert(breakage.repo, breakage.key, facts)
+
+
+def _cause_of(ended: Break | Halt, redact: Redactor) -> str:
+    """Return the failed tests with their assertions, or else the failing lines of the output."""
+    if any(failure.message for failure in ended.failed_tests):
+        return "\n".join(f"{each.id}\n{each.message}" for each in ended.failed_tests[:_MOST_TESTS])
+    return failing_lines(ended.output or ended.ending, redact)
 
 
 def _ending(scan: RadarScan, findings: BreakFindings, redact: Redactor, alert: Alert) -> str | None:

@@ -1,19 +1,27 @@
 """What a forge tells, as alerts: a red default branch, and pull requests that need someone."""
 
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from functools import partial
+from itertools import takewhile
 from typing import Any, Literal
 
 from subagents.base.concurrency import for_each
 from subagents.base.errors import GitError
-from subagents.engine import Engine
+from subagents.checkouts.repo_settings import settings_of
+from subagents.engine import Context, Engine
 from subagents.forges.breakage import Breakage, breakage_of
-from subagents.forges.facts import ForgeError
+from subagents.forges.facts import BranchCommit, ForgeError
 from subagents.git.repository import Repository
 from subagents.inputs.ci_failures import default_branch
 from subagents.store.base import now
+from subagents.team.alerts.failing_tests import (
+    TEST_FACTS,
+    FailingTests,
+    RedCommit,
+    note_green_commits,
+)
 from subagents.team.alerts.subscriptions import Subscription
 from subagents.team.alerts.watcher import Alert, AlertWatcher, CurrentAlerts
 from subagents.team.pulls.boards import PullBoard, boards_in, on_forges
@@ -37,8 +45,23 @@ _REPOSITORIES_AT_ONCE = 4
 # The setting is capped, since going back much further would overflow a date.
 _MOST_REVIEW_HOURS = 1e6
 
-# The facts of a red branch's alert, or else its colour.
-_Health = dict[str, Any] | Literal["green", "unknown"]
+# An alert about flaky tests has a key of its own, so that a real failure after it is news.
+_FLAKY = ":flaky"
+_BREAKAGE_FACTS = ("first", "green", "account", "author", "title", "url", "suspects")
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Health:
+    """The state of a default branch, going by its latest commit with a verdict."""
+
+    colour: Literal["green", "red", "unknown"] = "unknown"
+    branch: str = ""
+    # That commit and those before it, newest first.
+    commits: Sequence[BranchCommit] = ()
+    # The newer commits, which have no verdict yet.
+    undecided: Collection[str] = ()
+    # For a red branch, the facts of its alert.
+    facts: dict[str, Any] = field(default_factory=dict)
 
 
 class ForgeRound:
@@ -48,6 +71,7 @@ class ForgeRound:
         self._engine = engine
         self._boards: dict[str, PullBoard] = {}
         self._health: dict[str, _Health | ForgeError] = {}
+        self._failing_tests = FailingTests()
 
     async def read_mirrors(self) -> None:
         """Read the pull requests of every mirror, watched or not.
@@ -67,13 +91,15 @@ class ForgeRound:
         """
         engine = self._engine
         events = subscription.options["events"]
-        scope = (await subscription.context(engine)).scope
-        repositories = await on_forges(scope.repositories, engine.settings)
+        context = await subscription.context(engine)
+        repositories = await on_forges(context.scope.repositories, engine.settings)
         await self._read_boards(repositories)
         await for_each(repositories, self._read_health, _REPOSITORIES_AT_ONCE)
         watcher = AlertWatcher(engine, subscription)
         known = await watcher.narrow_to([repository.name for repository in repositories])
-        known_red = {alert.repo for alert in known if alert.kind == "red"}
+        known_red = {
+            alert.repo for alert in known if alert.kind == "red" and not alert.facts.get("is_flaky")
+        }
 
         current = []
         errors: dict[str, str | None] = {}
@@ -88,10 +114,19 @@ class ForgeRound:
                 continue
             # With no green commit in reach, the first red one moves on with every push, and each
             # would be a new alert. "unknown" leaves the alert that the channel already has.
-            is_red_throughout = isinstance(health, dict) and not health["green"]
+            is_red_throughout = health.colour == "red" and not health.facts["green"]
             if is_red_throughout and repository.name in known_red:
-                health = "unknown"
-            current.append(self._current_alerts(repository.name, board, health, events))
+                health = _Health()
+            await note_green_commits(
+                context, repository, _green_commits(board, health), health.undecided
+            )
+            told = {alert.key: alert for alert in known if alert.repo == repository.name}
+            alerts = [
+                await self._with_tests(context, repository, alert, told)
+                for alert in self._current_alerts(repository.name, board, health, events)
+            ]
+            alerts = [_after_flaky_commit(alert, told, health) for alert in alerts]
+            current.append(CurrentAlerts(repository.name, alerts, partial(_ending, board, health)))
         await watcher.tell(current)
         return errors
 
@@ -108,31 +143,89 @@ class ForgeRound:
             except ForgeError as error:
                 self._health[repository.key] = error
             except GitError:
-                self._health[repository.key] = "unknown"
+                self._health[repository.key] = _Health()
+
+    async def _with_tests(
+        self, context: Context, repository: Repository, alert: Alert, told: Mapping[str, Alert]
+    ) -> Alert:
+        """Return an alert about failed checks with the tests that fail, and any other as it is.
+
+        `told` has the alerts that the channel knows, by their keys. Their logs are not read again.
+        """
+        facts = alert.facts
+        if "failing" not in facts:
+            return alert
+        known = told.get(alert.key)
+        if known and all(known.facts.get(name) == facts[name] for name in ("sha", "failing")):
+            kept = {name: known.facts[name] for name in TEST_FACTS if name in known.facts}
+            return replace(alert, facts=facts | kept)
+        pulls = self._boards[repository.key].pulls
+        pull = next(
+            (state.pull for state in pulls if state.pull.number == facts.get("number")), None
+        )
+        commit = RedCommit(
+            sha=facts["sha"],
+            branch=f"#{pull.number}" if pull else facts["branch"],
+            failing=facts["failing"],
+            is_from_fork=pull is not None and pull.is_from_fork,
+        )
+        found = await self._failing_tests.facts_of(context, repository, commit)
+        flaky = told.get(alert.key + _FLAKY)
+        if found is None:  # Nothing is learnt in this round.
+            is_same_failure = flaky and flaky.facts["sha"] == facts["sha"]
+            return flaky if flaky and is_same_failure else alert
+        if known or not found.get("is_flaky"):  # A failure that was real stays so until it ends.
+            return replace(alert, facts=facts | found | {"is_flaky": False})
+        found["can_rerun"] &= settings_of(context.settings, repository).write
+        return replace(alert, key=alert.key + _FLAKY, facts=facts | found)
 
     def _current_alerts(
         self, repo: str, board: PullBoard, health: _Health, events: Collection[str]
-    ) -> CurrentAlerts:
+    ) -> list[Alert]:
         """Return all alerts that hold in a repository. Those of unwatched `events` are quiet."""
         review_hours = min(self._engine.settings.review_hours, _MOST_REVIEW_HOURS)
         overdue = now() - timedelta(hours=review_hours)
         alerts = []
-        if isinstance(health, dict):
-            alerts.append(Alert(repo, f"red:{health['first']}", health))
+        if health.colour == "red":
+            alerts.append(Alert(repo, f"red:{health.facts['first']}", health.facts))
         for state in board.pulls:
             if not state.is_by_bot:
                 alerts += _alerts_for_author(repo, state, overdue)
             if not state.pull.draft:
                 alerts += _alerts_for_reviewers(repo, state, overdue)
-        alerts = [replace(alert, is_quiet=_EVENTS[alert.kind] not in events) for alert in alerts]
-        return CurrentAlerts(repo, alerts, partial(_ending, board, health))
+        return [replace(alert, is_quiet=_EVENTS[alert.kind] not in events) for alert in alerts]
+
+
+def _green_commits(board: PullBoard, health: _Health) -> dict[str, str]:
+    """Return the commit of the default branch and of each pull request, if its checks pass."""
+    passing = [state.pull for state in board.pulls if state.checks == "passing"]
+    shas = {f"#{pull.number}": pull.head_sha for pull in passing}
+    if health.colour == "green":
+        shas[health.branch] = health.commits[0].sha
+    return shas
+
+
+def _after_flaky_commit(alert: Alert, told: Mapping[str, Alert], health: _Health) -> Alert:
+    """Return a red branch's alert without blame for a commit that only flaky tests made red."""
+    earlier = told.get(alert.key) or told.get(alert.key + _FLAKY)
+    if not (alert.kind == "red" and earlier) or alert.facts.get("is_flaky"):
+        return alert
+    excused = (
+        earlier.facts["sha"] if earlier.facts.get("is_flaky") else earlier.facts.get("excused")
+    )
+    since = tuple(takewhile(lambda commit: commit.sha != excused, health.commits))
+    if len(since) in (0, len(health.commits)):
+        return alert
+    kept = {name: value for name, value in alert.facts.items() if name not in _BREAKAGE_FACTS}
+    if told.get(alert.key):  # The suspects were settled when the alert was first made.
+        blame = {name: earlier.facts[name] for name in _BREAKAGE_FACTS if name in earlier.facts}
+    else:
+        blame = _facts_of(Breakage(since, excused))
+    return replace(alert, facts=kept | blame | {"excused": excused})
 
 
 async def _health_of(engine: Engine, repository: Repository) -> _Health:
-    """Return the state of the default branch, going by its latest commit with a verdict.
-
-    That is "green", "unknown" or, for a red branch, the facts for its alert.
-    """
+    """Return the state of the default branch, going by its latest commit with a verdict."""
     forge = await engine.forges.of(repository)
     branch = await default_branch(engine, repository)
     history = await forge.history(branch) if branch else []
@@ -143,13 +236,16 @@ async def _health_of(engine: Engine, repository: Repository) -> _Health:
             unchecked += 1
         if unchecked > _MOST_UNCHECKED:
             break
+        undecided = [newer.sha for newer in history[:index]]
+        health = _Health(branch=branch or "", commits=history[index:], undecided=undecided)
         if checks and checks.state == "passing":
-            return "green"
+            return replace(health, colour="green")
         if checks and checks.failing:
             breakage = await breakage_of(forge, history[index:], branch)
-            facts = {"kind": "red", "branch": branch, "sha": commit.sha}
-            return facts | {"failing": list(checks.failing)} | _facts_of(breakage)
-    return "unknown"
+            facts: dict[str, Any] = {"kind": "red", "branch": branch, "sha": commit.sha}
+            facts |= {"failing": list(checks.failing)} | _facts_of(breakage)
+            return replace(health, colour="red", facts=facts)
+    return _Health()
 
 
 def _facts_of(breakage: Breakage) -> dict[str, Any]:
@@ -215,9 +311,16 @@ def _alerts_for_reviewers(repo: str, state: PullState, overdue: datetime) -> Ite
 def _ending(board: PullBoard, health: _Health, alert: Alert) -> str | None:
     """Say how an alert that no longer holds has ended, or return None while that is not known."""
     if alert.kind == "red":
-        if health == "unknown":
+        # While a red commit's checks run again, the verdict is that of an older commit.
+        if health.colour == "unknown" or alert.facts["sha"] in health.undecided:
             return None
-        return "green again" if health == "green" else "red since another commit"
+        if health.colour == "green":
+            return "green again"
+        return (
+            "still red, and not just flaky"
+            if alert.facts.get("is_flaky")
+            else "red since another commit"
+        )
     number = alert.facts["number"]
     for state in board.pulls:
         if state.pull.number == number:
@@ -231,7 +334,13 @@ def _ending_on_open_pull(state: PullState, alert: Alert) -> str | None:
     if alert.kind == "failed":
         if state.checks == "passing":
             return "its checks pass now"
-        return "replaced by a new push" if state.pull.head_sha != facts["sha"] else None
+        if state.pull.head_sha != facts["sha"]:
+            return "replaced by a new push"
+        return (
+            "it keeps failing, and is not just flaky"
+            if facts.get("is_flaky") and state.failing
+            else None
+        )
     if alert.kind == "sent_back":
         return "answered"
     if alert.kind == "ready":

@@ -36,7 +36,10 @@ class LinkedMembers:
         """Return the ids of all members who have to act on an alert.
 
         That includes every author of branches that break together, and every member of a team.
+        Nobody has to act on flaky tests.
         """
+        if alert.facts.get("is_flaky"):
+            return []
         user_ids = [self.whose_move(alert)]
         user_ids += [self.links.user_of(*author) for author in alert.facts.get("authors", ())]
         user_ids += [self.links.user_of_account(name) for name in alert.facts.get("members", ())]

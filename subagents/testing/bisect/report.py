@@ -7,13 +7,14 @@ from functools import partial
 
 from subagents.base.errors import UsageError
 from subagents.core.outcome import Outcome, run_step
+from subagents.core.test_run import TestFailure
 from subagents.engine import Context
 from subagents.forges.breakage import breakage_of
 from subagents.forges.facts import ForgeError
 from subagents.forges.forge import Forge
 from subagents.forges.hosts import forge_host_of, with_known_forge
 from subagents.git.landings import pull_number
-from subagents.git.queries import list_commits, list_refs
+from subagents.git.queries import list_refs
 from subagents.git.repository import Repository
 from subagents.inputs.ci_failures import default_branch
 from subagents.inputs.diffs.pull_requests import fetch_commit
@@ -23,14 +24,14 @@ from subagents.mirrors.fetched_checkout import FetchedCheckout
 from subagents.mirrors.mirror import RemoteCopy
 from subagents.mirrors.state import read_state
 from subagents.settings.schema import RepoSettings
-from subagents.testing.bisect.search import Bisection, BisectVerdict, Conclusion
+from subagents.testing.bisect.by_test import BisectionByTest, Finding, read_range
+from subagents.testing.bisect.search import BisectVerdict, Conclusion
 from subagents.testing.consent import allowed_fork_commits, require_testing
 from subagents.testing.runs import commands_for
-from subagents.testing.search_runner import FILES_THAT_RUNS_LACK, open_search_runner
+from subagents.testing.search_runner import FILES_THAT_RUNS_LACK, SearchRunner, open_search_runner
 from subagents.testing.tally import TestTally
 
 TOOL = "bisect"
-MOST_COMMITS = 10_000
 _SHALLOW_CLONE = "This is a shallow clone: run git fetch --unshallow in it to search older commits."
 _NOT_IN_JSON = {"json": False}
 # A forge answers with one of these for a commit that has not been pushed.
@@ -62,6 +63,17 @@ class Culprit:
 
 
 @dataclass(frozen=True, kw_only=True)
+class OtherCulprit:
+    """A further commit, which broke tests that have nothing to do with the first culprit."""
+
+    commit: str
+    culprit: Culprit
+    reason: str
+    tests: tuple[str, ...]
+    failed_tests: tuple[TestFailure, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
 class BisectReport:
     """The verdict of a bisect, with the runs that led to it."""
 
@@ -78,6 +90,13 @@ class BisectReport:
     failures: int
     ending: str
     output: str
+    # The tests that the verdict is about, by their IDs and with their assertions.
+    tests: tuple[str, ...]
+    failed_tests: tuple[TestFailure, ...]
+    other_culprits: tuple[OtherCulprit, ...]
+    # The other tests that fail on `bad`: those that fail on `good` too, and those with no culprit.
+    older_failures: tuple[str, ...]
+    unexplained_failures: tuple[str, ...]
     good: str | None
     bad: str
     # For an inconclusive search, the commits that may still be the culprit, the newest first.
@@ -142,22 +161,38 @@ async def _search(
     bad = await _resolve_bad(repository, bad_revision)
     forge = await _forge_of(context, repository)
     good = await _resolve_good(context, repository, forge, request, bad)
-    earlier = [] if good else await _first_parents(repository, bad)
     ends = [bad, good] if good else [bad]
     forks = await allowed_fork_commits(context, TOOL, repository, commands, ends)
 
     async with open_search_runner(context, repository, commands, bad, fork_commits=forks) as runner:
-        search = Bisection(runner, partial(_read_range, repository))
-        conclusion = await runner.run_search(partial(search.run, bad, good, earlier))
-        sha = conclusion.commit
-        if sha and await runner.runs_lack_changes((sha,), since=f"{sha}^"):
-            reason = f"The tests first fail on {sha[:7]}, but it changes {FILES_THAT_RUNS_LACK}."
-            conclusion = Conclusion("inconclusive", reason, tally=conclusion.tally)
+        search = BisectionByTest(runner, repository, bad, good)
+        findings = [
+            await _unless_runs_lack_changes(runner, finding)
+            for finding in await runner.run_search(search.run)
+        ]
+    first, *others = _one_for_each_culprit(findings)
 
+    def failures_of(finding: Finding) -> tuple[TestFailure, ...]:
+        return tuple(search.failures[test] for test in finding.tests)
+
+    other_culprits = [
+        OtherCulprit(
+            commit=sha,
+            culprit=await _describe_culprit(context, repository, forge, sha, bad),
+            reason=other.conclusion.reason,
+            tests=other.tests,
+            failed_tests=failures_of(other),
+        )
+        for other in others
+        if (sha := other.conclusion.commit)
+    ]
+    explained = {*first.tests, *(test for other in other_culprits for test in other.tests)}
+    rest = [test for test in search.failures if test not in explained] if first.tests else []
+    conclusion = first.conclusion
     tally = conclusion.tally or TestTally()
     is_inconclusive = conclusion.verdict == "inconclusive"
     reason = conclusion.reason
-    if is_inconclusive and not search.good and repository.layout.is_shallow:
+    if is_inconclusive and not first.good and repository.layout.is_shallow:
         reason += f" {_SHALLOW_CLONE}"
     # These verdicts count one commit's runs, which must not seem to contradict the search's total.
     if conclusion.verdict in ("culprit", "flaky") and tally.runs > runner.runs:
@@ -176,12 +211,38 @@ async def _search(
         failures=tally.failures,
         ending=tally.ending,
         output=tally.output,
-        good=search.good or good,
+        tests=first.tests,
+        failed_tests=failures_of(first),
+        other_culprits=tuple(other_culprits),
+        older_failures=tuple(test for test in rest if test in search.older_failures),
+        unexplained_failures=tuple(test for test in rest if test not in search.older_failures),
+        good=first.good or good,
         bad=bad,
-        range=tuple(search.suspects.left) if search.suspects and is_inconclusive else (),
+        range=first.suspects if is_inconclusive else (),
         branch=await _branch_to_fix(context, repository, bad),
         is_from_fork=bad in forks,
     )
+
+
+async def _unless_runs_lack_changes(runner: SearchRunner, finding: Finding) -> Finding:
+    """Return a finding, as inconclusive if its culprit may fail only for files that runs lack."""
+    sha = finding.conclusion.commit
+    if not (sha and await runner.runs_lack_changes((sha,), since=f"{sha}^")):
+        return finding
+    reason = f"The tests first fail on {sha[:7]}, but it changes {FILES_THAT_RUNS_LACK}."
+    conclusion = Conclusion("inconclusive", reason, tally=finding.conclusion.tally)
+    return replace(finding, conclusion=conclusion)
+
+
+def _one_for_each_culprit(findings: Sequence[Finding]) -> list[Finding]:
+    """Join the findings that name one commit, or none. The most telling comes first."""
+    by_culprit: dict[str | None, Finding] = {}
+    for finding in sorted(findings, key=lambda each: each.rank):
+        sha = finding.conclusion.commit
+        known = by_culprit.setdefault(sha, finding)
+        if sha and known is not finding:
+            by_culprit[sha] = replace(known, tests=known.tests + finding.tests)
+    return list(by_culprit.values())
 
 
 async def _resolve_bad(repository: Repository, revision: str) -> str:
@@ -209,15 +270,9 @@ async def _resolve_good(
         good = await repository.commit(revision)
     elif forge:
         good = await _last_green(context, repository, forge, bad)
-    if good and not await _read_range(repository, bad, [good]):
+    if good and not await read_range(repository, bad, [good]):
         raise UsageError("The good commit already holds the bad one. Are they the wrong way round?")
     return good
-
-
-async def _first_parents(repository: Repository, commit: str) -> list[str]:
-    """Return the chain of first parents before `commit`, the newest first."""
-    options = ("--first-parent", "--skip=1", f"-{MOST_COMMITS}")
-    return await list_commits(repository.git, *options, commit, "--")
 
 
 def _clean_revision(revision: str | None) -> str:
@@ -244,18 +299,6 @@ async def _last_green(
     if not breakage.last_green:
         return None
     return await repository.find_commit(breakage.last_green)
-
-
-async def _read_range(
-    repository: Repository, bad: str, good: Sequence[str]
-) -> dict[str, list[str]]:
-    """Return the parents of each commit that `bad` has and `good` lacks, oldest commit first."""
-    options = ("--parents", "--topo-order", "--reverse", f"-{MOST_COMMITS + 1}")
-    output = await repository.git("rev-list", *options, bad, "--not", *good, "--")
-    rows = [line.split() for line in output.text.splitlines()]
-    if len(rows) > MOST_COMMITS:
-        raise UsageError(f"That range has over {MOST_COMMITS:,} commits. Name a later good one.")
-    return {commit: parents for commit, *parents in rows}
 
 
 async def _branch_to_fix(context: Context, repository: Repository, commit: str) -> str | None:

@@ -1,6 +1,6 @@
 """Finding the first commit that fails, and making sure that it was not chance."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -37,12 +37,22 @@ class Conclusion(Exception):
     commit: str | None = None
     # The runs on the commit that decided the verdict.
     tally: TestTally | None = None
+    is_capped: bool = False
+
+    @classmethod
+    def at_a_cap(cls, error: LimitError) -> "Conclusion":
+        reason = f"{error} Ask again to continue the search where it stopped."
+        return cls("inconclusive", reason, is_capped=True)
 
 
 class Bisection:
     """A search for the first commit that fails. It knows commits only by their test results."""
 
-    def __init__(self, runner: TallySource, read_range: ReadRange) -> None:
+    def __init__(
+        self, runner: TallySource, read_range: ReadRange, likely: Collection[str] = ()
+    ) -> None:
+        """The `likely` commits are tried first."""
+        self._likely = likely
         self._runner = runner
         self._read_range = read_range
         self.suspects: Suspects | None = None
@@ -85,9 +95,7 @@ class Bisection:
         except Conclusion as conclusion:
             return conclusion
         except LimitError as error:
-            return Conclusion(
-                "inconclusive", f"{error} Ask again to continue the search where it stopped."
-            )
+            return Conclusion.at_a_cap(error)
 
     async def _tally(self, wanted: Mapping[str, int], activity: str) -> dict[str, TestTally]:
         """Test each commit as often as `wanted` says. Raise a Conclusion if one is flaky."""
@@ -162,7 +170,7 @@ class Bisection:
 
     async def _narrow(self, suspects: Suspects) -> None:
         """Test suspects, round by round, until none is left to try."""
-        while batch := suspects.to_try(self._runner.runs_at_once):
+        while batch := suspects.to_try(self._runner.runs_at_once, self._likely):
             activity = f"{count(len(suspects.left), 'commit')} left"
             tallies = await self._tally(dict.fromkeys(batch, 1), activity)
             self._failed_commits += suspects.learn(tallies)

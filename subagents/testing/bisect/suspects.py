@@ -1,6 +1,6 @@
 """The commits that may have broken the tests, and which of them to try next."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -60,13 +60,16 @@ class Suspects:
             self._suspected &= self._history[self.bad]
         return len(failed)
 
-    def to_try(self, most: int) -> list[str]:
-        """Return up to `most` commits that cut the suspects into equal shares.
+    def to_try(self, most: int, likely: Collection[str] = ()) -> list[str]:
+        """Return up to `most` commits that cut the `likely` suspects, or else all, evenly.
 
         The list is empty when the search is over.
         """
         weights = {commit: self._weight(commit) for commit in self.left}
         untried = [sha for sha in weights if sha != self.bad and sha not in self._skipped]
+        first = self._likely_to_try(untried, most, likely)
+        if first:
+            return first
         known_weights = {weights[commit] for commit in weights.keys() - untried}
         gaps = _gaps_to_search(known_weights, len(weights), most)
         cuts_per_gap = max(1, most // len(gaps))
@@ -79,6 +82,16 @@ class Suspects:
                     untried.remove(nearest)
                     chosen.append(nearest)
         return chosen
+
+    def _likely_to_try(self, untried: list[str], most: int, likely: Collection[str]) -> list[str]:
+        """Return likely commits at even distances. With none left, a bad one's parents."""
+        if self._skipped:  # Likely commits may lie in a long stretch that cannot be tested.
+            return []
+        candidates = [commit for commit in untried if commit in likely]
+        if not candidates and self.bad in likely:
+            return [parent for parent in self.parents[self.bad] if parent in untried][:most]
+        cuts = (len(candidates) * cut // (most + 1) for cut in range(1, most + 1))
+        return list(dict.fromkeys(candidates[cut] for cut in cuts)) if candidates else []
 
     def _weight(self, commit: str) -> int:
         """Return the number of suspects among `commit` and its ancestors."""

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from subagents.core.test_run import TestFailure
 from subagents.radar.results import WorkLine, key_of_lines
 
 _NOT_IN_JSON = {"json": False}
@@ -17,6 +18,7 @@ class Break:
     # How the command ended, and what it printed.
     ending: str
     output: str
+    failed_tests: tuple[TestFailure, ...]
     sides: tuple[WorkLine, ...] = field(metadata=_NOT_IN_JSON)
 
     @property
@@ -44,8 +46,19 @@ class Halt:
     is_confined: bool = field(default=False, kw_only=True)
     ending: str
     output: str
+    failed_tests: tuple[TestFailure, ...]
+    # Whether the tests both passed and failed on the same files.
+    is_flaky: bool = field(metadata=_NOT_IN_JSON)
     # Whether a cap ended the search, in which case another search gets further.
     is_capped: bool = field(metadata=_NOT_IN_JSON)
+
+
+@dataclass(frozen=True)
+class OldFailures:
+    """The tests that fail on a repository's default branch, for which no branch is blamed."""
+
+    repo: str
+    tests: tuple[str, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,6 +68,7 @@ class BreakFindings:
     breaks: tuple[Break, ...] = ()
     uncovered: tuple[Uncovered, ...] = ()
     halts: tuple[Halt, ...] = ()
+    old_failures: tuple[OldFailures, ...] = ()
     runs: int = 0
     # How many lines of work took part.
     tested: int = 0
@@ -67,6 +81,7 @@ class BreakFindings:
             breaks=self.breaks + other.breaks,
             uncovered=self.uncovered + other.uncovered,
             halts=self.halts + other.halts,
+            old_failures=self.old_failures + other.old_failures,
             runs=self.runs + other.runs,
             tested=self.tested + other.tested,
             passed=self.passed + other.passed,

@@ -7,19 +7,23 @@ from itertools import combinations
 from subagents.admin.asking import admin_agrees
 from subagents.base.concurrency import together
 from subagents.base.errors import GitError, LimitError
+from subagents.base.text import listed
 from subagents.engine import Context
-from subagents.git.queries import list_commits
+from subagents.git.queries import find_merge_base, list_commits, raw_changes
 from subagents.git.repository import Repository
 from subagents.radar.results import WorkLine
 from subagents.radar.scanner import RadarScan, scanner_of
 from subagents.settings.schema import RepoSettings
-from subagents.testing.breaks.results import Break, BreakFindings, Halt, Uncovered
-from subagents.testing.breaks.splitting import NoVerdict, Splitter
+from subagents.testing.breaks.by_test import GroupSearch, TestChanges
+from subagents.testing.breaks.results import Break, BreakFindings, Halt, OldFailures, Uncovered
+from subagents.testing.breaks.splitting import NoVerdict
+from subagents.testing.paths import files_named_in, is_test_path, sets_up_tests
 from subagents.testing.search_runner import FILES_THAT_RUNS_LACK, SearchRunner, open_search_runner
 from subagents.testing.tally import TestTally
 from subagents.testing.trial_merges import Commits, TrialTrees
 
 MOST_TESTED = 100
+_LONGEST_TEST_LIST = 200
 
 
 async def find_breaks(
@@ -51,17 +55,18 @@ async def find_breaks(
     tips = sorted(by_tip, key=lambda tip: (len(built_on[tip]), by_tip[tip].ref))
     suspected_groups = [[tip for tip in tips if by_tip[tip].ref in refs] for refs in suspected]
     fork_tips = {line.tip for line in lines if line.kind == "fork"}
+    changes = await _find_test_changes(context, repository, trunk, tips, commands)
 
     opening = open_search_runner(context, repository, commands, trunk, fork_commits=fork_tips)
     async with opening as runner:
-        splitter = Splitter(runner, trunk, built_on)
+        search = GroupSearch(runner, trunk, built_on, changes)
         groups = await _mergeable_groups(runner.trees, trunk, tips)
         mergeable_suspects = [
             group for group in suspected_groups if await runner.trees.merge((trunk, *group))
         ]
-        halt = await _split_groups(name, runner, splitter, [*mergeable_suspects, *groups])
+        halt = await _split_groups(name, runner, search, [*mergeable_suspects, *groups])
         breaks = []
-        for broken_tips, tally in splitter.breaks.items():
+        for broken_tips, tally in search.breaks.items():
             broken = _describe_break(name, tuple(by_tip[tip] for tip in broken_tips), tally)
             if await runner.runs_lack_changes((trunk, *broken_tips), since=trunk):
                 reason = f"the tests fail, but the work changes {FILES_THAT_RUNS_LACK}"
@@ -69,23 +74,28 @@ async def find_breaks(
             else:
                 breaks.append(broken)
 
-    uncovered += _untested(name, by_tip, groups, built_on, splitter.breaks)
+    uncovered += _untested(name, by_tip, groups, built_on, search.breaks)
+    if search.unvouched:
+        tests = listed(sorted(search.unvouched), _LONGEST_TEST_LIST)
+        uncovered.append(Uncovered(name, (), f"some branches keep these from running: {tests}"))
+    old_failures = [OldFailures(name, tuple(sorted(search.old_failures)))]
     return BreakFindings(
         breaks=tuple(breaks),
         uncovered=tuple(uncovered),
         halts=(halt,) if halt else (),
+        old_failures=tuple(each for each in old_failures if each.tests),
         runs=runner.runs,
         tested=len({tip for group in groups for tip in group}),
-        passed=tuple(frozenset(by_tip[tip].ref for tip in group) for group in splitter.passed),
+        passed=tuple(frozenset(by_tip[tip].ref for tip in group) for group in search.passed),
     )
 
 
 async def _split_groups(
-    repo: str, runner: SearchRunner, splitter: Splitter, groups: Sequence[Sequence[str]]
+    repo: str, runner: SearchRunner, search: GroupSearch, groups: Sequence[Sequence[str]]
 ) -> Halt | None:
-    """Let the splitter search the groups, and return why it ended early, if it did."""
+    """Search the groups, and return why it ended early, if it did."""
     try:
-        await runner.run_search(partial(splitter.search_all, groups))
+        await runner.run_search(partial(search.search_all, groups))
     except NoVerdict as error:
         stop = error
     except (LimitError, GitError) as error:
@@ -100,7 +110,9 @@ async def _split_groups(
         is_confined=stop.tally.confined is not None,
         ending=stop.tally.ending,
         output=stop.tally.output,
+        failed_tests=stop.tally.named_failures,
         is_capped=stop.is_capped,
+        is_flaky=stop.is_flaky,
     )
 
 
@@ -111,6 +123,7 @@ def _describe_break(repo: str, sides: tuple[WorkLine, ...], tally: TestTally) ->
         authors=tuple(side.author for side in sides),
         ending=tally.ending,
         output=tally.output,
+        failed_tests=tally.named_failures,
         sides=sides,
     )
 
@@ -194,6 +207,32 @@ async def _find_stacks(
 
     await together(*map(read_history, tips))
     return built_on
+
+
+async def _find_test_changes(
+    context: Context,
+    repository: Repository,
+    trunk: str,
+    tips: Sequence[str],
+    commands: RepoSettings,
+) -> TestChanges:
+    """Return the branches that change how the tests are run, and those that edit tests."""
+    scripts = files_named_in(commands.test or "")
+    of_set_up = set()
+    of_tests = set()
+
+    async def read_changes(tip: str) -> None:
+        async with scanner_of(context.engine).slots:
+            base = await find_merge_base(repository.git, trunk, tip)
+            changes = await raw_changes(repository.git, base or trunk, tip)
+        edited = [change.path for change in changes if int(change.old_mode)]
+        if any(sets_up_tests(change.path) for change in changes) or scripts.intersection(edited):
+            of_set_up.add(tip)
+        if any(map(is_test_path, edited)):
+            of_tests.add(tip)
+
+    await together(*map(read_changes, tips))
+    return TestChanges(of_set_up=of_set_up, of_tests=of_tests)
 
 
 def _add_base_branches(

@@ -1,7 +1,7 @@
 """Splitting a group of branches that fails together, down to the smallest sets that do."""
 
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from subagents.base.errors import GoferError
@@ -14,7 +14,8 @@ from subagents.testing.trial_merges import Commits
 # in five gets there once in 500 tries.
 _CONFIRMING_RUNS = 4
 # Each break doubles the ways to leave the known breaks out, so the groups need a cap.
-_MOST_GROUPS = 300
+MOST_GROUPS = 300
+TOO_MANY_BREAKS = "There are too many breaks to find them all."
 
 
 @dataclass
@@ -25,6 +26,7 @@ class NoVerdict(GoferError):
     tally: TestTally
     is_default_red: bool = False
     is_capped: bool = False
+    is_flaky: bool = False
 
 
 class Splitter:
@@ -34,19 +36,19 @@ class Splitter:
     built on. What is in `breaks` and `passed` stays true when a cap stops the search.
     """
 
-    def __init__(self, runner: TallySource, trunk: str, built_on: Mapping[str, set[str]]) -> None:
+    def __init__(
+        self,
+        runner: TallySource,
+        trunk: str,
+        built_on: Mapping[str, set[str]],
+        breaks: dict[Commits, TestTally],
+    ) -> None:
+        """`breaks` has those that are known, and gets those that are found."""
         self._runner = runner
         self._trunk = trunk
         self._built_on = built_on
-        self.breaks: dict[Commits, TestTally] = {}
+        self.breaks = breaks
         self.passed: list[set[str]] = []
-
-    async def search_all(self, groups: Sequence[Sequence[str]]) -> None:
-        """Forget what was found before, and search each group in turn."""
-        self.breaks = {}
-        self.passed = []
-        for group in groups:
-            await self.search(group)
 
     async def search(self, group: Sequence[str]) -> None:
         """Add every break within `group` to `breaks`.
@@ -60,22 +62,25 @@ class Splitter:
             if not tips or tips in searched:
                 continue
             searched.add(tips)
-            if len(searched) > _MOST_GROUPS:
-                raise NoVerdict("There are too many breaks to find them all.", TestTally())
+            if len(searched) > MOST_GROUPS:
+                raise NoVerdict(TOO_MANY_BREAKS, TestTally())
             # Any further break lacks some branch of the break that is found here, so the group is
             # searched again without each of those branches in turn.
             for tip in await self._find_one_break(tips):
-                waiting.append(self._without(tips, tip))
+                waiting.append(self.without(tips, [tip]))
 
-    def _without(self, tips: Commits, left_out: str) -> Commits:
-        """Return `tips` without one branch, and without the branches that are built on that."""
-        return tuple(tip for tip in tips if tip != left_out and left_out not in self._built_on[tip])
+    def without(self, tips: Commits, left_out: Collection[str]) -> Commits:
+        """Return `tips` without some branches, and without the branches that are built on those."""
+        return tuple(tip for tip in tips if {tip, *self._built_on[tip]}.isdisjoint(left_out))
+
+    def known_break_in(self, tips: Commits) -> Commits:
+        return next((known for known in self.breaks if set(known) <= set(tips)), ())
 
     async def _find_one_break(self, tips: Commits) -> Commits:
         """Return the branches of a break among `tips`, known or new, or () if `tips` pass."""
-        for known in self.breaks:
-            if set(known) <= set(tips):
-                return known
+        known = self.known_break_in(tips)
+        if known:
+            return known
         has_passed = any(set(tips) <= passed for passed in self.passed)
         if has_passed or not await self._fails(tips):
             return ()
@@ -88,7 +93,7 @@ class Splitter:
         """Raise NoVerdict if the default branch fails with nothing merged onto it."""
         if not await self._fails(()):
             return
-        tally = await self._tally((), _CONFIRMING_RUNS)
+        tally = await self.tally((), _CONFIRMING_RUNS)
         if tally.is_skipped:
             raise NoVerdict("`setup` fails on the default branch.", tally)
         raise NoVerdict("The default branch fails by itself.", tally, is_default_red=True)
@@ -121,24 +126,24 @@ class Splitter:
 
     async def _confirm(self, tips: Commits) -> TestTally:
         """Run a suspected break several times, and return its tally."""
-        tally = await self._tally(tips, _CONFIRMING_RUNS)
+        tally = await self.tally(tips, _CONFIRMING_RUNS)
         # What should pass is run too: each branch alone, or the trunk if there is only one. With
         # passes from another day, a change in the machine would look like a break.
         if len(tips) == 1:
-            await self._tally((), 1, is_deciding=True)
+            await self.tally((), 1, is_deciding=True)
         else:
             for tip in tips:
-                await self._tally((tip,), 1, is_deciding=True)
+                await self.tally((tip,), 1, is_deciding=True)
         return tally
 
     async def _fails(self, tips: Commits) -> bool:
         """Return whether the merged branches fail, and remember them if they pass."""
-        tally = await self._tally(tips, 1)
+        tally = await self.tally(tips, 1)
         if tally.passes:
             self.passed.append(set(tips))
         return not tally.passes
 
-    async def _tally(self, tips: Commits, runs: int, *, is_deciding: bool = False) -> TestTally:
+    async def tally(self, tips: Commits, runs: int, *, is_deciding: bool = False) -> TestTally:
         """Test the branches, merged onto the trunk, `runs` times, and return the tally.
 
         `is_deciding` says that the verdict rests on even a single run. Raises NoVerdict if the
@@ -164,7 +169,7 @@ class Splitter:
                 f"The tests are flaky: they failed {tally.attempts - tally.passes} of "
                 f"{count(tally.attempts, 'run')} on the same files, so nobody is named."
             )
-            raise NoVerdict(reason, tally)
+            raise NoVerdict(reason, tally, is_flaky=True)
         # Of the other two kinds of skip, only exit code 125 ends the search. A failed `setup`,
         # whose status is "not run", counts as a break.
         if tally.is_skipped and tally.worst and tally.worst.status != "not run":

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, replace
 
 from subagents.base.errors import Denied, LimitError, ModelError, UsageError
-from subagents.base.text import decode, with_newlines
+from subagents.base.text import decode, fenced, with_newlines
 from subagents.checkouts.origin import OWN_BRANCHES
 from subagents.checkouts.topic import TopicWork
 from subagents.core.test_run import TestRun
@@ -95,8 +95,11 @@ def with_notes(body: str, notes: str) -> str:
 
 def tests_section(context: Context, tests: TestRun, commit: str, warnings: list[str]) -> str:
     """Return what the tests said of `commit`, between marks by which a later push replaces it."""
-    detail = f": {tests.detail}" if tests.detail else ""
-    paragraphs = [f"{_ICONS[tests.status]} **Tests {tests.status}** on {commit[:10]}{detail}."]
+    summary = f": {tests.summary}" if tests.summary else ""
+    icon = "⚠️" if tests.fails_only_as_base_does else _ICONS[tests.status]
+    paragraphs = [f"{icon} **Tests {tests.status}** on {commit[:10]}{summary}."]
+    if tests.status == "failed" and tests.failures:
+        paragraphs.append(fenced("\n".join(tests.failure_lines)))
     lint = tests.lint
     if lint:
         paragraphs.append(f"{_ICONS[lint.status]} **Lint {lint.status}**: {lint.detail}.")

@@ -14,7 +14,7 @@ async def split(*breaks, fails=None, beneath=None):
         return {one for tip in commits for one in (tip, *(beneath or {}).get(tip, ()))}
 
     tester = Imagined(fails or (lambda it: any(set(one) <= merged(it) for one in breaks)))
-    splitter = Splitter(tester, "main", {it: set() for it in BRANCHES} | (beneath or {}))
+    splitter = Splitter(tester, "main", {it: set() for it in BRANCHES} | (beneath or {}), {})
     await splitter.search(BRANCHES)
     return sorted(splitter.breaks), tester.runs
 

@@ -1,0 +1,144 @@
+"""Turning what the runners have reported into the named results of a test run."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from subagents.base.text import listed, one_line, shorten
+from subagents.core.test_run import TestCounts, TestFailure, TestRun
+from subagents.settings.schema import RepoSettings
+from subagents.testing.runners.catalog import failures_in_log, read_reports
+from subagents.testing.runners.gofer_hooks.ids import ids_that_choose
+from subagents.testing.runners.harness import Case, Harness, Report, UnreadableReport
+
+# Further failures have only their names.
+_MOST_MESSAGES = 50
+_LONGEST_MESSAGE = 600
+_MOST_MESSAGE_LINES = 8
+_LONGEST_TRACEBACK = 50_000
+_MOST_FILES = 20
+_LONGEST_ID_LIST = 200
+_FILE_IN_TRACEBACK = re.compile(r"(?<![\w./@-])((?:[\w@.-]+/)*[\w.-]+\.\w{1,5})(?::\d|\", line \d)")
+# A test that is reported twice has the graver of its two results.
+_GRAVITY = {"skipped": 0, "passed": 1, "failed": 2}
+
+# A function that redacts a text of the run's, and makes its paths start at the repository's top.
+Clean = Callable[[str], str]
+
+
+def with_named_results(
+    run: TestRun, harness: Harness, commands: RepoSettings, chosen: Sequence[str], clean: Clean
+) -> TestRun:
+    """Return a run with its tests' results, and as no pass if those are in doubt. This blocks."""
+    try:
+        reports = read_reports(harness, commands)
+    except UnreadableReport as problem:
+        return _without_report(run, f"but its report {problem}", clean)
+    if reports:
+        return _with_reports(run, reports, chosen, clean)
+    if chosen and not commands.test_only:
+        reason = (
+            "but reported no test. Check the IDs, or set test_only and report if Gofer does not "
+            "know the runner"
+        )
+        return _without_report(run, reason, clean)
+    return _with_failures_from_output(run, clean)
+
+
+def _without_report(run: TestRun, reason: str, clean: Clean) -> TestRun:
+    """Return a run that lacks its report. It keeps an exit status of failure, and loses a pass."""
+    if run.code is None:  # The detail already says why the command did not end.
+        return _with_failures_from_output(run, clean)
+    run = replace(run, detail=f"{run.detail}, {reason}")
+    if run.status == "passed":
+        return replace(run, status="not run")
+    return _with_failures_from_output(run, clean)
+
+
+def _with_failures_from_output(run: TestRun, clean: Clean) -> TestRun:
+    if run.status != "failed":
+        return run
+    return replace(run, failures=_failures_of(failures_in_log(run.output), clean))
+
+
+def _with_reports(
+    run: TestRun, reports: Sequence[Report], chosen: Sequence[str], clean: Clean
+) -> TestRun:
+    cases = _merged_cases(reports)
+    if chosen:  # Some runners report the tests that they have passed over as skipped.
+        wanted = set(chosen)
+        cases = [
+            case for case in cases if case.status != "skipped" or wanted & ids_that_choose(case.id)
+        ]
+    numbers = Counter(case.status for case in cases)
+    ran = "\n".join(case.id for case in cases if case.status != "skipped")
+    run = replace(
+        run,
+        counts=TestCounts(numbers["passed"], numbers["failed"], numbers["skipped"]),
+        failures=_failures_of([case for case in cases if case.status == "failed"], clean),
+        ran_tests=tuple(clean(ran).split("\n")) if ran else (),
+        keeps_order=all(report.keeps_order for report in reports),
+        has_stopped_early=any(report.has_stopped_early for report in reports),
+        suspects=tuple(clean(test) for report in reports for test in report.suspects),
+    )
+    if chosen and not run.has_stopped_early:
+        return _checked_against(chosen, cases, run)
+    if run.status == "passed" and run.has_stopped_early and not run.failures:
+        return replace(run, status="not run", detail=f"{run.detail}, but stopped before its end")
+    return run
+
+
+def _merged_cases(reports: Sequence[Report]) -> list[Case]:
+    """Return each test once, in the order in which they were first reported."""
+    cases: dict[str, Case] = {}
+    for report in reports:
+        for reported in report.cases:
+            case = replace(reported, id=one_line(reported.id)) if "\n" in reported.id else reported
+            known = cases.get(case.id)
+            if known is None or _GRAVITY[case.status] > _GRAVITY[known.status]:
+                cases[case.id] = case
+    return list(cases.values())
+
+
+def _checked_against(chosen: Sequence[str], cases: Sequence[Case], run: TestRun) -> TestRun:
+    """Return a run of chosen tests as not run if one of them is unknown, or all were skipped."""
+    known: set[str] = set()
+    ran: set[str] = set()
+    for case in cases:
+        ids = ids_that_choose(case.id)
+        known |= ids
+        if case.status != "skipped":
+            ran |= ids
+    absent = tuple(test for test in chosen if test not in ran)
+    unknown = [test for test in absent if test not in known]
+    run = replace(run, absent_tests=absent)
+    if unknown:
+        reason = f"no test is called {listed(unknown, _LONGEST_ID_LIST)}"
+    elif len(absent) == len(chosen):
+        reason = "every chosen test was skipped"
+    else:
+        return run
+    has_verdict = run.failures or run.code is None
+    return replace(
+        run, status=run.status if has_verdict else "not run", detail=f"{run.detail}, but {reason}"
+    )
+
+
+def _failures_of(cases: Sequence[Case], clean: Clean) -> tuple[TestFailure, ...]:
+    described = [_described_failure(case, clean) for case in cases[:_MOST_MESSAGES]]
+    other_ids = "\n".join(case.id for case in cases[_MOST_MESSAGES:])
+    return (*described, *map(TestFailure, clean(other_ids).splitlines()))
+
+
+def _described_failure(case: Case, clean: Clean) -> TestFailure:
+    """Return a failure with its assertion. It is redacted before it is shortened."""
+    traceback = clean(case.traceback[:_LONGEST_TRACEBACK])
+    message = clean(case.message[:_LONGEST_TRACEBACK]).strip() or traceback
+    lines = [line.rstrip() for line in message.splitlines() if line.strip()]
+    files = dict.fromkeys(_FILE_IN_TRACEBACK.findall(traceback))
+    return TestFailure(
+        id=clean(case.id),
+        message=shorten("\n".join(lines[:_MOST_MESSAGE_LINES]), _LONGEST_MESSAGE),
+        files=tuple(files)[:_MOST_FILES],
+    )

@@ -1,0 +1,67 @@
+"""`cargo test`, by what it prints. An ID is `pay::tests::rounds_up`."""
+
+import re
+import shlex
+from collections.abc import Iterator
+
+from subagents.testing.runners.harness import Case, Harness, Report, Runner, UnreadableReport
+
+_STARTS = re.compile(r"^running \d+ tests?$", re.M)
+_ENDS = re.compile(r"^test result: ", re.M)
+_TEST = re.compile(r"^test (.+?)(?: - should panic| - compile(?: fail)?)? \.\.\. (ignored)?", re.M)
+_FAILED_LIST = re.compile(r"^failures:\n((?:    \S.*\n)+)\ntest result: FAILED", re.M)
+_PRINTED = re.compile(r"^---- (.+) stdout ----\n((?:(?!---- |failures:$).*\n)*)", re.M)
+_PANIC = re.compile(r"panicked at .*\n((?:(?!note: |stack backtrace).+\n)+)")
+_DOC_TEST = re.compile(r"\S+\.rs - (?:(\S+) )?\(line \d+\)")
+# Quiet output names no test that passes, and cargo would stop after the first program that fails.
+_WRAPPER = """
+before=()
+[[ $1 != +* ]] || {{ before+=("$1"); shift; }}
+[[ $1 == test || $1 == t ]] || exec "$real" "${{before[@]}}" "$@"
+while (($#)) && [[ $1 != -- ]]; do
+    [[ $1 == -q || $1 == --quiet || $1 == --no-fail-fast ]] || before+=("$1")
+    shift
+done
+shift
+{new_report}
+set -o pipefail
+"$real" "${{before[@]}}" --no-fail-fast -- "$@" {filters} | tee "$report"
+"""
+
+
+def _prepare(harness: Harness) -> None:
+    # A filter matches any part of a name. rustdoc splits it at spaces, so an example in the
+    # documentation is chosen by the item that it belongs to.
+    filters = []
+    for test in harness.tests:
+        doc_test = _DOC_TEST.fullmatch(test)
+        filters.append((doc_test[1] or test.partition(" ")[0]) if doc_test else test)
+    new_report = harness.new_report("cargo")
+    harness.wrap("cargo", _WRAPPER.format(new_report=new_report, filters=shlex.join(filters)))
+
+
+def _read(harness: Harness) -> Iterator[Report]:
+    for data in harness.reports("cargo"):
+        output = data.decode(errors="replace")
+        programs = len(_STARTS.findall(output))
+        if programs > len(_ENDS.findall(output)):
+            raise UnreadableReport("is cut short")
+        # A failed test is listed twice, and its failure outweighs what it seems to be here.
+        cases = [
+            Case(name, "skipped" if is_ignored else "passed")
+            for name, is_ignored in _TEST.findall(output)
+        ]
+        if programs:
+            yield Report([*cases, *_failures_in_log(output)])
+
+
+def _failures_in_log(log: str) -> Iterator[Case]:
+    printed = dict(_PRINTED.findall(log))
+    for names in _FAILED_LIST.findall(log):
+        for name in map(str.strip, names.splitlines()):
+            traceback = printed.get(name, "")
+            panic = _PANIC.search(traceback)
+            yield Case(name, "failed", panic[1] if panic else "", traceback)
+
+
+CARGO = Runner(prepare=_prepare, read=_read, failures_in_log=_failures_in_log)

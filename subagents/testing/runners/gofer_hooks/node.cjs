@@ -1,0 +1,86 @@
+// Adds Gofer's options to the command line of Jest, Vitest or `node --test`.
+// Every Node loads this first. For `node --test`, the wrapper calls `runNodeTest`.
+"use strict";
+const fs = require("fs");
+const path = require("path");
+
+const JEST = /\/(jest|jest-cli)\/bin\/jest\.js$|\/react-scripts\/scripts\/test\.js$/;
+const VITEST = /\/vitest\/vitest\.mjs$/;
+const RUNS_NO_TESTS =
+  /^(-h|-v|--(help|version|listTests|showConfig|clearCache|watch|watchAll)|list|bench|init)$/;
+const NODE_OPTION_WITH_VALUE =
+  /^(-r|-C|--(require|import|(experimental-)?loader|conditions|env-file|test-(reporter(-destination)?|name-pattern|skip-pattern|concurrency|timeout|shard|coverage-(in|ex)clude)))$/;
+
+// Makes an empty report, and returns it with what Gofer asks of the runner.
+function takeHarness(runner, suffix) {
+  const report = path.join(__dirname, "reports", `${process.pid}-${Date.now()}.${runner}.${suffix}`);
+  fs.writeFileSync(report, "");
+  process.env.GOFER_HARNESS_TAKEN = report;
+  const request = require(path.join(__dirname, `${runner}.json`));
+  const options = request.options.map((option) =>
+    option.replace(/^(--[\w.-]+=)\{report\}$/, (_, name) => name + report),
+  );
+  return { report, options, files: request.files };
+}
+
+// Adds options to this process's arguments, and takes out those that they replace.
+function addOptions(options) {
+  const replacesCoverage = options.some((option) => option.startsWith("--coverage"));
+  const kept = process.argv.filter((word) => !(replacesCoverage && /^--coverage(=|$)/.test(word)));
+  const end = kept.includes("--") ? kept.indexOf("--") : kept.length;
+  process.argv = [...kept.slice(0, end), ...options, ...kept.slice(end)];
+}
+
+function hookJest() {
+  const { report, options } = takeHarness("jest", "json");
+  addOptions(options);
+  process.on("exit", (code) => {
+    // Jest leaves without results if it finds no test file. So does a test that calls process.exit.
+    const isEndedByTest = new Error().stack.includes("jest-runner");
+    if (code === 0 && !isEndedByTest && fs.statSync(report).size === 0) {
+      fs.writeFileSync(report, '{"cases": []}');
+    }
+  });
+}
+
+function hookVitest() {
+  const hasReporter = process.argv.some((word) => word.startsWith("--reporter"));
+  const { options } = takeHarness("vitest", "xml");
+  addOptions(hasReporter ? options : ["--reporter=default", ...options]);
+}
+
+function runNodeTest(words) {
+  const { report, options, files } = takeHarness("node_test", "json");
+  const isFile = (word, index) =>
+    !word.startsWith("-") && !NODE_OPTION_WITH_VALUE.test(words[index - 1]);
+  const own = words.filter((word, index) => !isFile(word, index));
+  const chosen = files.filter((file) => fs.existsSync(file));
+  if (files.length && !chosen.length) {
+    fs.writeFileSync(report, '{"cases": []}');
+    return;
+  }
+  // With two reporters, each needs a destination.
+  const has = (name) => own.some((word) => word.split("=")[0] === name);
+  if (!has("--test-reporter")) own.push("--test-reporter=spec");
+  if (!has("--test-reporter-destination")) own.push("--test-reporter-destination=stdout");
+  const paths = chosen.length ? chosen : words.filter(isFile);
+  const { spawnSync } = require("child_process");
+  const ended = spawnSync(process.execPath, [...own, ...options, ...paths], { stdio: "inherit" });
+  process.exitCode = ended.status === null ? 1 : ended.status;
+}
+
+function hookThisProcess() {
+  const [, script = "", ...words] = process.argv;
+  if (process.env.GOFER_HARNESS_TAKEN || words.some((word) => RUNS_NO_TESTS.test(word))) return;
+  const program = fs.existsSync(script) ? fs.realpathSync(script) : "";
+  const has = (pattern) => words.some((word) => pattern.test(word));
+  if (JEST.test(program) && !has(/^--testResultsProcessor/)) hookJest();
+  if (VITEST.test(program) && !has(/^--outputFile(\.junit)?(=|$)/)) hookVitest();
+}
+
+// The wrapper took itself off the PATH, but the Node that this one starts needs it again.
+if (!process.env.GOFER_HARNESS_TAKEN) {
+  process.env.PATH = `${path.join(__dirname, "bin")}:${process.env.PATH}`;
+}
+hookThisProcess();
+module.exports = { runNodeTest };

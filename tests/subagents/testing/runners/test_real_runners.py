@@ -1,0 +1,48 @@
+"""Each real runner reports its tests, runs chosen ones, and is recognised in a log."""
+
+import pytest
+
+from subagents.testing.runners.catalog import failures_in_log
+from tests.support.projects import configure
+from tests.support.runners import SAMPLES, require
+
+pytestmark = pytest.mark.usefixtures("sandbox")
+
+
+@pytest.fixture
+def start(make_repo, monkeypatch):
+    def make(runner):
+        sample = SAMPLES[runner]
+        require(sample, monkeypatch)
+        configure(test=sample.command)
+        make_repo("api", sample.files)
+        return sample
+
+    return make
+
+
+@pytest.mark.parametrize("runner", SAMPLES)
+def test_a_failure_has_its_name_and_assertion_and_a_chosen_test_runs_alone(gofer, start, runner):
+    sample = start(runner)
+
+    whole = gofer("test", "--json")
+    alone = gofer("test", "--only", sample.passing, "--json")
+
+    assert whole.json["counts"] == {"passed": 1, "failed": 1, "skipped": 1}, whole.err
+    [failure] = whole.json["failures"]
+    assert (whole.code, failure["id"]) == (1, sample.failing)
+    assert sample.assertion in failure["message"]
+    assert (alone.code, alone.json["counts"]) == (0, {"passed": 1, "failed": 0, "skipped": 0})
+    [in_log] = failures_in_log(whole.err)
+    assert sample.failing.replace("rate > rounds", "rounds").endswith(
+        in_log.id.replace("rate > ", "")
+    )
+
+
+@pytest.mark.parametrize("runner", [name for name in SAMPLES if name not in ("gradle", "go")])
+def test_a_choice_that_runs_no_test_is_no_pass(gofer, start, runner):
+    sample = start(runner)
+
+    ran = gofer("test", "--only", sample.failing.replace("rounds", "missing"), "--json")
+
+    assert (ran.code, ran.json["status"], ran.json["failures"]) == (1, "not_run", []), ran.err
