@@ -67,7 +67,8 @@ def test_every_imported_package_is_a_declared_dependency():
     ]
 
     assert "discord" in imported
-    assert undeclared == []
+    # The plugin for pytest is loaded only by a project's own pytest.
+    assert set(undeclared) == {"pytest", "_pytest"}
 
 
 def test_no_two_types_have_one_name():

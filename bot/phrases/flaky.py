@@ -32,4 +32,6 @@ def headline(report: FlakyReport) -> str:
         parts.append(count(broken, "broken test"))
     if report.unexamined:
         parts.append(f"{count(len(report.unexamined), 'failure')} with no verdict")
+    if report.crashes:
+        parts.append(count(len(report.crashes), "unexplained failure"))
     return f"{', '.join(parts) or 'No test failed'} in {report.repo}"

@@ -2,9 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from functools import cache
+from typing import TYPE_CHECKING, Any, Literal
 
 from subagents.base.text import count
+
+if TYPE_CHECKING:
+    from pydantic import TypeAdapter
 
 _NOT_IN_JSON = {"json": False}
 _FAILURES_IN_BRIEF = 3
@@ -29,6 +33,8 @@ class TestFailure:
     message: str = ""
     # The files that its traceback names.
     files: tuple[str, ...] = field(default=(), metadata=_NOT_IN_JSON)
+    # One ID can fail several times in a run: in subtests, or in two packages with the same names.
+    times: int = field(default=1, metadata=_NOT_IN_JSON)
     # Whether its history shows that it both passes and fails on the same files.
     is_flaky: bool = field(default=False, metadata=_NOT_IN_JSON)
 
@@ -85,9 +91,7 @@ class TestRun:
     @classmethod
     def from_stored(cls, stored: Mapping[str, Any]) -> "TestRun":
         """Return the result that `asdict` made `stored` from, also in an earlier release."""
-        from pydantic import TypeAdapter
-
-        return TypeAdapter(cls).validate_python(stored)
+        return _test_run_json().validate_python(stored)
 
     @property
     def failed_tests(self) -> tuple[str, ...]:
@@ -158,3 +162,10 @@ class TestRun:
 
     def __str__(self) -> str:
         return f"Tests {self.status}: {self.summary}" if self.summary else f"Tests {self.status}"
+
+
+@cache
+def _test_run_json() -> "TypeAdapter[TestRun]":
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(TestRun)

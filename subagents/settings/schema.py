@@ -59,6 +59,11 @@ class RepoSettings:
         commands = (services, self.setup, self.format, self.test, self.test_only, self.lint)
         return "\n".join(filter(None, commands))
 
+    @property
+    def can_choose_tests(self) -> bool:
+        """Whether single tests can be run. With `report`, Gofer does not know the runner."""
+        return bool(self.test_only) or not self.report
+
     def for_search(self) -> "RepoSettings":
         """Return these settings without `format` and `lint`, which no search runs."""
         return replace(self, format=None, lint=None)
@@ -154,8 +159,8 @@ class Settings:
     test_processes: Annotated[int, check_positive] = 1000
     # If this is unset, one test runs for each core, up to four.
     max_concurrent_tests: Annotated[int, check_positive] | None = None
-    # These two limit one bisect, one search for flaky tests, or one repository's radar test.
-    max_test_runs: Annotated[int, check_positive] = 150
+    # These two limit one bisect, one flaky test's diagnosis, or one repository's radar test.
+    max_test_runs: Annotated[int, check_positive] = 60
     test_search_timeout: Annotated[float, check_positive] = 7200.0
 
     # Bots and webhooks that may talk to Gofer.

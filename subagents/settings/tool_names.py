@@ -22,7 +22,9 @@ _TESTING_TOOLS = ("run_tests", "bisect", "flaky")
 _WORK_TOOLS = ("work_on", "merge_branch", "revert_commit", "radar", *_TESTING_TOOLS)
 _HISTORY_TOOLS = ("git_log", "git_show", "git_blame", "git_diff")
 _TEAM_TOOLS = ("read_channel", "remember")
-_FORGE_TOOLS = ("find_issues", "read_issue", "rerun_checks", *POSTING_TOOLS)
+_FORGE_TOOLS = ("find_issues", "read_issue", *POSTING_TOOLS)
+# No agent has this tool. It is a button's, and rules may name it all the same.
+RERUN_TOOL = "rerun_checks"
 
 
 def errand_names() -> list[str]:
@@ -46,7 +48,7 @@ def check_tool_name(pattern: str, servers: Iterable[str]) -> None:
     `pattern` is a tool's name or a glob, and `servers` are the names of the MCP servers. What tools
     a server has is known only once it runs, so `gofer doctor` checks those.
     """
-    known = tool_names()
+    known = [*tool_names(), RERUN_TOOL]
     prefixes = list(map(server_prefix, servers))
     if any(fnmatchcase(name, pattern) for name in known):
         return

@@ -1,5 +1,6 @@
 """Choosing tests by their IDs: those that someone types, and a few out of many failures."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import chain, zip_longest
@@ -11,6 +12,7 @@ from subagents.base.text import one_line, shorten
 FEW_TESTS = 50
 _MOST_TYPED = 200
 _LONGEST_ID = 500
+_SEPARATOR = re.compile(r"::|[/.#]")
 
 
 def is_choosable(test: str) -> bool:
@@ -20,7 +22,7 @@ def is_choosable(test: str) -> bool:
 
 def typed_tests(typed: Iterable[str]) -> tuple[str, ...]:
     """Return the IDs that a person or an agent has given, or raise UsageError."""
-    tests = tuple(dict.fromkeys(test.strip().removeprefix("./") for test in typed))
+    tests = tuple(dict.fromkeys(test.strip().removeprefix("./").rstrip("/") for test in typed))
     if len(tests) > _MOST_TYPED:
         raise UsageError(f"Choose at most {_MOST_TYPED} tests, or name their files.")
     for test in tests:
@@ -35,6 +37,12 @@ def typed_tests(typed: Iterable[str]) -> tuple[str, ...]:
 def file_of(test: str) -> str:
     """Return the part of a test's ID that names its file, or else its class."""
     return test.partition("::")[0] if "::" in test else test.rpartition(".")[0]
+
+
+def containers_of(test: str) -> set[str]:
+    """Return a test's ID with those of its class, file and folders, whose failure is its own."""
+    ends = (separator.start() for separator in _SEPARATOR.finditer(test[:_LONGEST_ID]))
+    return {test, *(test[:end] for end in ends)}
 
 
 def few_of(tests: Sequence[str]) -> tuple[str, ...]:

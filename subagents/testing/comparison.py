@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from subagents.checkouts.topic import Topic
-from subagents.core.test_run import BaseComparison, TestRun
+from subagents.core.test_run import BaseComparison, TestFailure, TestRun
 from subagents.sandbox.sandbox import Sandbox
 from subagents.testing.choosing import few_of
 from subagents.testing.runners.harness import ALL_TESTS, Selection
@@ -18,24 +18,24 @@ TallyOf = Callable[[tuple[str, ...]], Awaitable[TestTally]]
 
 
 async def failing_on_base(
-    failing: Sequence[str], *, here: TallyOf, on_base: TallyOf
+    failures: Sequence[TestFailure], *, here: TallyOf, on_base: TallyOf
 ) -> set[str] | None:
     """Return those of a tree's failing tests that fail on its base too, or None if that is unclear.
 
-    They are first run alone. A pass on the base means something only if the test fails alone here
-    too; otherwise it needs the other tests in order to fail, so the base runs them all.
+    They are first run alone, which settles it if they then pass on the base and fail here. Any
+    other result may come from their need of other tests, so the base then runs them all.
     """
+    failing = [failure.id for failure in failures]
     chosen = few_of(failing)
     if len(chosen) == len(failing):
         alone = await on_base(chosen)
-        old = alone.failed_tests.intersection(failing)
-        passing = tuple(test for test in failing if test not in {*old, *alone.absent_tests})
-        if not passing:
-            return old
-        if alone.knows_each_test and (await here(passing)).failed_tests.issuperset(passing):
-            return old
+        if alone.knows_each_test and alone.failed_tests.isdisjoint(failing):
+            passing = tuple(test for test in failing if test not in alone.absent_tests)
+            if not passing or (await here(passing)).failed_tests.issuperset(passing):
+                return set()
     whole = await on_base(())
-    old = whole.failed_tests.intersection(failing)
+    times_on_base = {failure.id: failure.times for failure in whole.named_failures}
+    old = {each.id for each in failures if each.times <= times_on_base.get(each.id, 0)}
     return old if whole.knows_each_test or len(old) == len(failing) else None
 
 
@@ -75,7 +75,7 @@ async def compared_with_base(
 
     failing = run.failed_tests
     old = await failing_on_base(
-        failing, here=partial(tally_of, here), on_base=partial(tally_of, base)
+        run.failures, here=partial(tally_of, here), on_base=partial(tally_of, base)
     )
     if old is None:
         return run

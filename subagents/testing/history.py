@@ -29,7 +29,7 @@ _FLAKY_FOR = timedelta(days=30)
 _FAILURES_OF_A_BROKEN_TEST = 3
 
 
-class CiFailure(NamedTuple):
+class JobFailure(NamedTuple):
     """A job of CI in which a test failed."""
 
     # The default branch's name, or a pull request's `#12`.
@@ -54,7 +54,7 @@ class TestRecord:
     flaky_at: datetime | None = None
     failed_at: datetime = field(default_factory=now)
     # Its failures in CI that no green checks have followed yet.
-    ci_failures: list[CiFailure] = field(default_factory=list)
+    ci_failures: list[JobFailure] = field(default_factory=list)
     # Its latest diagnosis, as JSON, and the tree on which that was made.
     diagnosis: dict[str, Any] | None = None
     diagnosed_tree: str | None = None
@@ -131,7 +131,7 @@ class TestHistory:
                 record.passes = max(record.passes, 1)
                 record.flip()
 
-    def note_ci_failure(self, test: str, failure: CiFailure) -> TestRecord:
+    def note_ci_failure(self, test: str, failure: JobFailure) -> TestRecord:
         """Count a test's failure in a job, unless that is done, and return the test's record."""
         record = self.record_of(test)
         if failure not in record.ci_failures:

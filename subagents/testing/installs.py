@@ -4,8 +4,6 @@ import asyncio
 import json
 import os
 import re
-import tempfile
-import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -22,9 +20,10 @@ from subagents.git.raw_diff import SUBMODULE
 from subagents.sandbox.sandbox import Sandbox
 from subagents.sandbox.version_managers import variables_for_checkout
 from subagents.testing.lockfiles import decides_install
-from subagents.testing.paths import files_named_in, is_prose_path
+from subagents.testing.paths import files_named_in
 from subagents.testing.run_files import RunFiles, Underlays, WrittenTree
 from subagents.testing.run_folders import open_run_folder
+from subagents.testing.setup_reads import CodeWatch
 from subagents.testing.steps import StepRunner
 
 _RECORD = "install.json"
@@ -34,11 +33,6 @@ _NOT_COPIED = f"What the setup installed could not be copied. {CHECK_HOME}"
 _BUILD = re.compile(
     r"(?:^|/)(?:dist|_?build|lib|out|target|esm?|cjs|types|gen(?:erated)?)/$"
     r"|\.(?:so|node|js|ts|pb\.go)$|_pb2\.py$"
-)
-
-_PACKAGES = re.compile(
-    r"(?:^|/)(?:\.?venv|node_modules|vendor|__pycache__|[^/]*\.egg-info)/$"
-    r"|(?:^|/)(?:[^/]*[.-]lock(?:\.\w+)?|_version\.py)$"
 )
 
 
@@ -139,16 +133,10 @@ async def ensure_install(files: RunFiles, steps: StepRunner, tree: str) -> Insta
             has_registries = await steps.may_reach_registries(files.topic)
             async with open_run_folder(settings.home) as draft, steps.sandbox.test_slots:
                 written = await files.write(steps.sandbox, source, draft, underlays=Underlays())
-                code = await asyncio.to_thread(_mark_code_as_unread, draft / "tree")
+                code = await asyncio.to_thread(CodeWatch, draft / "tree")
                 await steps.set_up(written, has_registries=has_registries)
-                has_read_code = await asyncio.to_thread(_has_any_been_read, code)
-                await _keep(
-                    files,
-                    written,
-                    finished,
-                    moves_folders=steps.sandbox.moves_folders,
-                    has_read_code=has_read_code,
-                )
+                moves_folders = steps.sandbox.moves_folders
+                await _keep(files, written, code, finished, moves_folders=moves_folders)
     return Install.read(finished)
 
 
@@ -183,15 +171,11 @@ async def install_entry(files: RunFiles, steps: StepRunner, tree: str) -> tuple[
 
 
 async def _keep(
-    files: RunFiles,
-    written: WrittenTree,
-    finished: Path,
-    *,
-    moves_folders: bool,
-    has_read_code: bool,
+    files: RunFiles, written: WrittenTree, code: CodeWatch, finished: Path, *, moves_folders: bool
 ) -> None:
     """Move what `setup` has added, and a record of it, to the folder `finished`."""
     added = await files.added_files(written)
+    may_have_built = await asyncio.to_thread(code.may_have_built, added)
     await files.remove_tracked_files(written)
     kept = written.folder / "kept"
     kept.mkdir()
@@ -200,45 +184,16 @@ async def _keep(
     made_at = str(written.folder)
     tree = await files.git.tree_of(written.clone.top.id)
     mentions = [] if moves_folders else await _files_that_mention(made_at, kept)
-    has_only_packages = bool(added) and all(map(_PACKAGES.search, added))
     record = {
         "added": added,
         "tree": tree,
         "has_copy_of_code": await asyncio.to_thread(_has_copy_of_code, kept, written.place),
         "made_at": made_at,
         "mentions": mentions,
-        "may_have_built": has_read_code and not has_only_packages,
+        "may_have_built": may_have_built,
     }
     (kept / _RECORD).write_text(json.dumps(record))
     kept.rename(finished)
-
-
-def _mark_code_as_unread(tree: Path) -> list[Path] | None:
-    """Set back the time of last access of the code in a tree, and return those files.
-
-    Return None on a disk that does not note when a file is read.
-    """
-    code = []
-    for folder, subfolders, names in os.walk(tree):
-        subfolders[:] = [name for name in subfolders if name != ".git"]
-        for file in (Path(folder, name) for name in names):
-            path = str(file.relative_to(tree))
-            if not (decides_install(path) or is_prose_path(path) or file.is_symlink()):
-                os.utime(file, ns=(0, file.stat().st_mtime_ns))
-                code.append(file)
-    with tempfile.NamedTemporaryFile(dir=tree.parent, buffering=0) as trial:
-        trial.write(b".")
-        os.utime(trial.name, (0, time.time()))
-        Path(trial.name).read_bytes()
-        return code if _has_any_been_read([Path(trial.name)]) else None
-
-
-def _has_any_been_read(files: list[Path] | None) -> bool:
-    """Return whether a marked file has been read, replaced or removed, or may have been."""
-    try:
-        return files is None or any(file.lstat().st_atime_ns for file in files)
-    except OSError:
-        return True
 
 
 async def _files_that_mention(path: str, folder: Path) -> list[str]:

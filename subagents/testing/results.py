@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from subagents.base.files import read_regular, resolve_inside
 from subagents.base.text import listed, one_line, shorten
 from subagents.core.test_run import TestCounts, TestFailure, TestRun
 from subagents.settings.schema import RepoSettings
@@ -20,6 +21,10 @@ _LONGEST_TRACEBACK = 50_000
 _MOST_FILES = 20
 _LONGEST_ID_LIST = 200
 _FILE_IN_TRACEBACK = re.compile(r"(?<![\w./@-])((?:[\w@.-]+/)*[\w.-]+\.\w{1,5})(?::\d|\", line \d)")
+_LONGEST_MANIFEST = 200_000
+_NPM_TEST_SCRIPT = re.compile(r'"test"\s*:\s*"((?:[^"\\]|\\.)*)"')
+_RUNS_NPM_SCRIPT = re.compile(r"\b(?:p?npm|yarn)\b")
+_RUNS_TESTS = re.compile(r"(?!cd ).*(?:test|jest|mvn|gradle)")
 # A test that is reported twice has the graver of its two results.
 _GRAVITY = {"skipped": 0, "passed": 1, "failed": 2}
 
@@ -36,14 +41,35 @@ def with_named_results(
     except UnreadableReport as problem:
         return _without_report(run, f"but its report {problem}", clean)
     if reports:
-        return _with_reports(run, reports, chosen, clean)
+        run = _with_reports(run, reports, chosen, clean)
+        if commands.test_only:  # The operator's command may run them in any order.
+            run = replace(run, keeps_order=False)
+        if run.status == "failed" and (run.code is None or _has_unreached_part(harness, reports)):
+            return replace(run, has_stopped_early=True)
+        return run
     if chosen and not commands.test_only:
         reason = (
             "but reported no test. Check the IDs, or set test_only and report if Gofer does not "
             "know the runner"
         )
         return _without_report(run, reason, clean)
+    if chosen and run.status == "passed":
+        return replace(run, detail=f"{run.detail}, with no report to show which tests ran")
     return _with_failures_from_output(run, clean)
+
+
+def _has_unreached_part(harness: Harness, reports: Sequence[Report]) -> bool:
+    """Return whether a failure has kept a later part of `pytest && npm test` from running."""
+    package = read_regular(resolve_inside(harness.tree, "package.json") or "", _LONGEST_MANIFEST)
+    npm_script = _NPM_TEST_SCRIPT.search((package or b"").decode(errors="replace"))
+    scripts = [harness.script]
+    if npm_script and _RUNS_NPM_SCRIPT.search(harness.script):
+        scripts.append(npm_script[1])
+    for script in scripts:
+        runs_tests = [bool(_RUNS_TESTS.match(part.strip())) for part in script.split("&&")]
+        if any(runs_tests[:-1]) and (len(reports) < sum(runs_tests) or not runs_tests[-1]):
+            return True
+    return False
 
 
 def _without_report(run: TestRun, reason: str, clean: Clean) -> TestRun:
@@ -73,18 +99,22 @@ def _with_reports(
         ]
     numbers = Counter(case.status for case in cases)
     ran = "\n".join(case.id for case in cases if case.status != "skipped")
+    times = Counter(case.id for each in reports for case in each.cases if case.status == "failed")
+    failed = [case for case in cases if case.status == "failed"]
+    failures = zip(failed, _failures_of(failed, clean), strict=False)
     run = replace(
         run,
         counts=TestCounts(numbers["passed"], numbers["failed"], numbers["skipped"]),
-        failures=_failures_of([case for case in cases if case.status == "failed"], clean),
+        failures=tuple(replace(failure, times=times[case.id]) for case, failure in failures),
         ran_tests=tuple(clean(ran).split("\n")) if ran else (),
         keeps_order=all(report.keeps_order for report in reports),
         has_stopped_early=any(report.has_stopped_early for report in reports),
         suspects=tuple(clean(test) for report in reports for test in report.suspects),
     )
-    if chosen and not run.has_stopped_early:
+    if chosen and (run.status == "passed" or not run.has_stopped_early):
         return _checked_against(chosen, cases, run)
-    if run.status == "passed" and run.has_stopped_early and not run.failures:
+    has_given_up = any(report.has_stopped_early and report.cases for report in reports)
+    if run.status == "passed" and has_given_up and not run.failures:
         return replace(run, status="not run", detail=f"{run.detail}, but stopped before its end")
     return run
 

@@ -22,15 +22,20 @@ class SearchLimits:
 
     def __init__(self, context: Context, name: str) -> None:
         self.runs = 0
+        self._runs_before = 0
         self._context = context
         self._name = name
         self._deadline = time.monotonic() + context.settings.test_search_timeout
+
+    def begin_next_part(self) -> None:
+        """Let the next part of a search have as many runs as a whole one. The time goes on."""
+        self._runs_before = self.runs
 
     async def run_all(self, runs: Sequence[Callable[[], Awaitable[T]]], activity: str) -> list[T]:
         """Make the runs side by side, or raise LimitError at the search's cap on runs or time."""
         context = self._context
         settings = context.settings
-        if self.runs + len(runs) > settings.max_test_runs:
+        if self.runs - self._runs_before + len(runs) > settings.max_test_runs:
             most = count(settings.max_test_runs, "test run")
             raise LimitError(
                 f"The search needs more than {most}, which is its limit. "

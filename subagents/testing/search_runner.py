@@ -12,8 +12,8 @@ from subagents.engine import Context
 from subagents.git.repository import Repository
 from subagents.sandbox.sandbox import tests_at_once
 from subagents.settings.schema import RepoSettings
+from subagents.testing.choosing import containers_of
 from subagents.testing.run_requests import TestRunRequest, run_in_this_process
-from subagents.testing.runners.gofer_hooks.ids import ids_that_choose
 from subagents.testing.runs import TestedTree
 from subagents.testing.search_limits import SearchLimits
 from subagents.testing.tally import TestTally
@@ -69,10 +69,10 @@ class Focus:
     def judge(self, tally: TestTally) -> TestTally:
         """Return a tally in which only the tests in focus can fail, or their files."""
         if self.tests:
-            counted = {name for test in self.tests for name in ids_that_choose(test)}
-            return tally.counting_only(counted.__contains__)
+            counted = {name for test in self.tests for name in containers_of(test)}
+            return tally.judged_by(counted.__contains__)
         if self.ignored:
-            return tally.counting_only(lambda test: test not in self.ignored)
+            return tally.judged_by(lambda test: test not in self.ignored)
         return tally
 
 

@@ -26,6 +26,7 @@ from subagents.testing.run_folders import HomeIsFull, is_full, mentions_full_dis
 from subagents.testing.runners.catalog import prepare, script_for
 from subagents.testing.runners.harness import ALL_TESTS, Harness, Selection
 
+CANNOT_CHOOSE = "Gofer cannot choose among these tests. Set test_only beside report in gofer.toml"
 _HARNESS = Path("/sandbox/harness")
 _BYTES_KEPT_AT_EACH_END = 200_000
 _LONGEST_OUTPUT = 12_000
@@ -81,6 +82,8 @@ class StepRunner:
     ) -> TestRun:
         """Run the tests on `tree` with no network, and return the result of each."""
         commands = self.commands
+        if selection.tests and not commands.can_choose_tests:
+            return TestRun("not run", CANNOT_CHOOSE)
         script = script_for(commands, selection.tests)
         folder = tree.folder.resolve() / "harness"
         harness = Harness(

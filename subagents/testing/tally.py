@@ -98,7 +98,7 @@ class TestTally:
             tally, explained_failures=self.explained_failures + 1, times_failed=times_failed
         )
 
-    def counting_only(self, counts: Callable[[str], bool]) -> Self:
+    def judged_by(self, counts: Callable[[str], bool]) -> Self:
         """Return the tally as it would be if only some tests could fail a run.
 
         A failure that has no name, such as a crash, always counts.

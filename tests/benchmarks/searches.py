@@ -1,8 +1,11 @@
-"""`gofer bisect` against `git bisect run`, and the radar's test runs, on faults in a real history.
+"""`gofer bisect` against `git bisect run`, and the radar's search, on faults in a real history.
 
-    python -m tests.benchmarks.searches REPOSITORY COMMAND FILE LINE
+    python -m tests.benchmarks.searches bisect REPOSITORY COMMAND NARROWED FILE LINE
+    python -m tests.benchmarks.searches radar REPOSITORY COMMAND TEST_FOLDER
+    python -m tests.benchmarks.searches random
 
-COMMAND must pass on the last 200 commits, and fail once LINE is added to the end of FILE.
+COMMAND must pass on the last 200 commits, and fail once LINE is added to the end of FILE. NARROWED
+runs only a test that then fails. `radar` needs pytest, and `random` makes its own history.
 """
 
 import json
@@ -11,14 +14,30 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from pathlib import Path
 
 from tests.support.repos import Repo
 from tests.support.terminal import GOFER
 
-COMMITS, BRANCHES, FLAKY_SEARCHES = 200, 20, 100
-PLACES = (1, 34, 67, 100, 133, 166, 200)
-PAIRS = ((0, 1), (3, 11), (9, 10), (18, 19))
+COMMITS = 200
+PLACES = (1, 100, 200)
+BRANCHES = 20
+PAIR = (3, 11)
+RANDOM_SEARCHES = 100
+RANDOM_TEST = """import random, unittest
+class Chance(unittest.TestCase):
+    def test_one_in_five(self): assert random.randrange(5)
+"""
+
+
+def clone(source, folder):
+    """A copy of a repository with one branch, which is the only one in Gofer's workspace."""
+    Repo(source).git("clone", "-q", "--single-branch", ".", f"{folder}/project")
+    repo = Repo(Path(folder, "project"))
+    repo.git("checkout", "-q", "-B", "main")
+    repo.git("remote", "remove", "origin")
+    return repo
 
 
 def planted(repo, history, place, file, line):
@@ -27,76 +46,89 @@ def planted(repo, history, place, file, line):
     for sha in history[place:]:
         faulty = f"{repo.git('show', f'{sha}:{file}')}\n{line}\n".encode()
         blob = repo.git("hash-object", "-w", "--stdin", stdin=faulty)
-        repo.git("read-tree", sha), repo.git("update-index", "--cacheinfo", f"100644,{blob},{file}")
+        repo.git("read-tree", sha)
+        repo.git("update-index", "--cacheinfo", f"100644,{blob},{file}")
         made.append(repo.git("commit-tree", repo.git("write-tree"), "-p", made[-1], "-m", sha))
     repo.git("reset", "-q", "--hard", made[-1])
     return made[place], made[-1]
 
 
 def gofer(repo, *arguments):
-    ran = subprocess.run(
-        [*GOFER, *arguments, "--json", "--no-cache"], cwd=repo.path, capture_output=True
-    )
-    return json.loads(ran.stdout)
+    """Gives a command's JSON and its seconds."""
+    started = time.perf_counter()
+    ran = subprocess.run([*GOFER, *arguments, "--json"], cwd=repo.path, capture_output=True)
+    return json.loads(ran.stdout), time.perf_counter() - started
 
 
-def bisects(repo, history, command, file, line):
-    totals = [0, 0]
+def git_bisect(repo, bad, good, command):
+    """Gives the commit that `git bisect run` names, and its seconds."""
+    started = time.perf_counter()
+    repo.git("bisect", "start", bad, good)
+    repo.git("bisect", "run", "sh", "-c", command)
+    culprit = repo.git("rev-parse", "refs/bisect/bad")
+    repo.git("bisect", "reset")
+    return culprit, time.perf_counter() - started
+
+
+def bisects(folder, source, command, narrowed, file, line):
+    repo = clone(source, folder)
+    history = repo.git("rev-list", "--first-parent", f"-{COMMITS + 1}", "HEAD").split()[::-1]
     for place in PLACES:
         culprit, head = planted(repo, history, place, file, line)
-        started = time.perf_counter()
-        repo.git("bisect", "start", head, history[0])
-        runs = repo.git("bisect", "run", "sh", "-c", command).count("running ")
-        theirs = repo.git("rev-parse", "refs/bisect/bad")
-        repo.git("bisect", "reset")
-        between = time.perf_counter()
-        ours = gofer(repo, "bisect", "--good", history[0], "--run", command)
-        times = between - started, time.perf_counter() - between
-        totals = [total + one for total, one in zip(totals, times, strict=True)]
+        options = ("--good", history[0], "--run", command, "--no-cache")
+        ours, seconds = gofer(repo, "bisect", *options)
+        theirs, git_seconds = git_bisect(repo, head, history[0], command)
+        by_hand, narrowed_seconds = git_bisect(repo, head, history[0], narrowed)
         print(
-            f"commit {place}: same culprit: {ours['commit'] == theirs == culprit};",
-            f"git {runs} runs, {times[0]:.1f} s;",
-            f"Gofer {ours['runs']} runs, {times[1]:.1f} s, {times[1] / times[0]:.2f}×",
+            f"commit {place}: same culprit: {ours['commit'] == theirs == by_hand == culprit};",
+            f"Gofer {seconds:.0f} s, {ours['runs']} runs, {len(ours['tests'])} tests;",
+            f"git {git_seconds:.0f} s, {seconds / git_seconds:.2f}×;",
+            f"narrowed {narrowed_seconds:.1f} s, {seconds / narrowed_seconds:.1f}×",
+            flush=True,
         )
-    print(f"in all: {totals[1] / totals[0]:.2f}×")
 
 
-def flaky(repo, history):
-    options = ("--good", history[0], "--bad", history[-1], "--run", "((RANDOM % 5))")
-    verdicts = [gofer(repo, "bisect", *options)["verdict"] for _ in range(FLAKY_SEARCHES)]
-    print("one time in five:", {it: verdicts.count(it) for it in {*verdicts, "culprit"}})
+def radar(folder, source, command, tests):
+    """One of twenty branches renames a file that another's new test reads."""
+    repo = clone(source, folder)
+    trunk = repo.commit("A file to read", {"read.txt": "text\n"})
+    for number in range(BRANCHES):
+        repo.git("checkout", "-q", "-B", f"work-{number:02}", trunk)
+        files = {f"work-{number}": ""}
+        if number == PAIR[0]:
+            repo.git("mv", "read.txt", "renamed.txt")
+        elif number == PAIR[1]:
+            files[f"{tests}/test_reader.py"] = "def test_reads():\n    open('read.txt').close()\n"
+        repo.commit("Work", files)
+    repo.git("checkout", "-q", "main")
+    # With this variable, the runner reports no names, so that every run is the whole command.
+    without_names = f"export GOFER_HARNESS_TAKEN=1; {{ {command}; }} >/dev/null"
+    seconds = []
+    for run in (command, without_names):
+        found, elapsed = gofer(repo, "radar", "--test", "--run", run, "--no-cache")
+        seconds.append(elapsed)
+        print([one["branches"] for one in found["breaks"]], found["runs"], f"runs, {elapsed:.0f} s")
+    print(f"by name against whole: {seconds[0] / seconds[1]:.2f}×")
 
 
-def radar(repo, history, command):
-    for pair in (None, *PAIRS):
-        for number in range(BRANCHES):
-            repo.git("checkout", "-q", "-B", f"work-{number:02}", history[-1])
-            files = {f"work-{number}": ""}
-            if pair and number == pair[0]:
-                repo.git("mv", "called.sh", "renamed.sh")
-            elif pair and number == pair[1]:
-                files["caller.sh"] = ". ./called.sh\n"
-            repo.commit("Work", files)
-        repo.git("checkout", "-q", "-B", "main", history[-1])
-        both = f"{{ [ ! -e caller.sh ] || sh caller.sh; }} && {command}"
-        found = gofer(repo, "radar", "--test", "--run", both)
-        print(f"pair {pair}: {[one['branches'] for one in found['breaks']]}, {found['runs']} runs")
+def random_failures(folder):
+    repo = Repo.create(Path(folder, "project"), {"test_chance.py": RANDOM_TEST})
+    good = repo.git("rev-parse", "HEAD")
+    for number in range(COMMITS):
+        repo.commit("Step", {"step": str(number)})
+    options = ("--good", good, "--run", "python3 -m unittest", "--no-cache")
+    verdicts = (gofer(repo, "bisect", *options)[0]["verdict"] for _ in range(RANDOM_SEARCHES))
+    print("one time in five:", dict(Counter(verdicts)))
 
 
 def main():
-    if len(sys.argv) != 5:
+    benchmarks = {("bisect", 5): bisects, ("radar", 3): radar, ("random", 0): random_failures}
+    name, *arguments = sys.argv[1:] or [""]
+    if (name, len(arguments)) not in benchmarks:
         sys.exit(__doc__)
-    source, command, file, line = sys.argv[1:]
     with tempfile.TemporaryDirectory() as folder:
         os.environ.update(GOFER_HOME=f"{folder}/home", GOFER_WORKSPACE=f"{folder}/project")
-        Repo(source).git("clone", "-q", "--single-branch", ".", f"{folder}/project")
-        repo = Repo(Path(folder, "project"))
-        repo.git("checkout", "-q", "-B", "main"), repo.git("remote", "remove", "origin")
-        history = repo.git("rev-list", "--first-parent", f"-{COMMITS + 1}", "HEAD").split()[::-1]
-        bisects(repo, history, command, file, line)
-        repo.git("reset", "-q", "--hard", history[-1])
-        flaky(repo, history)
-        radar(repo, [repo.commit("A script to call", {"called.sh": ":\n"})], command)
+        benchmarks[name, len(arguments)](folder, *arguments)
 
 
 if __name__ == "__main__":

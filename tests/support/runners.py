@@ -1,5 +1,6 @@
 """A small project for each real test runner: one test passes, one fails and one is skipped."""
 
+import json
 import os
 import shutil
 import sys
@@ -116,7 +117,9 @@ class Rate(unittest.TestCase):
         f"{_PACKAGES}/.bin/jest",
         "npm test",
         {
-            "package.json": f'{{"scripts": {{"test": "NODE_OPTIONS=--no-warnings {_PACKAGES}/.bin/jest test"}}}}',
+            "package.json": json.dumps(
+                {"scripts": {"test": f"NODE_OPTIONS= {_PACKAGES}/.bin/jest test"}}
+            ),
             "test/pay.test.js": f'const assert = require("assert");{_JAVASCRIPT}',
         },
         "test/pay.test.js::rate adds (a + b) $(touch x)",

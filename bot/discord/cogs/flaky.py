@@ -12,6 +12,7 @@ from bot.discord.render.flaky import known_flaky_replies
 from subagents.checkouts.repo_settings import settings_of
 from subagents.engine import Context
 from subagents.inputs.selection.queries import select_repositories
+from subagents.settings.tool_names import RERUN_TOOL
 from subagents.testing.flaky.known import known_flaky_tests, test_with_key
 from subagents.testing.flaky.report import FlakyRequest
 from subagents.testing.search_job import SEARCH, search_request
@@ -74,7 +75,7 @@ class Flaky(Feature):
         async def post(step: Context) -> Receipt:
             return await reruns.rerun_failed_jobs(step, repository, sha)
 
-        await post_on_click(interaction, context, reruns.TOOL, post, seen=reruns.request_text(sha))
+        await post_on_click(interaction, context, RERUN_TOOL, post, seen=reruns.request_text(sha))
 
 
 async def _search(interaction: Interaction, context: Context, request: FlakyRequest) -> None:

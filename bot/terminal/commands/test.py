@@ -73,6 +73,7 @@ def _run_as_json(run: TestRun) -> dict[str, Any]:
         "output": run.output,
         "counts": to_json(run.counts),
         "failures": to_json(run.failures),
+        "stopped_early": run.has_stopped_early,
         "base": to_json(run.base),
         "lint": _run_as_json(run.lint) if run.lint else None,
     }

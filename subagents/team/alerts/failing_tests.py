@@ -14,7 +14,7 @@ from subagents.git.repository import Repository
 from subagents.secrets.redaction import Redactor
 from subagents.testing.choosing import few_of
 from subagents.testing.flaky.known import may_see_test
-from subagents.testing.history import CiFailure, TestHistory, change_history, read_history
+from subagents.testing.history import JobFailure, TestHistory, change_history, read_history
 from subagents.testing.runners.catalog import failures_in_log
 
 # One round reads the logs of this many commits of a repository, and this many of one commit's.
@@ -36,6 +36,8 @@ class RedCommit:
     # The names of its failing checks.
     failing: Collection[str]
     is_from_fork: bool
+    # Its logs have been read in an earlier round.
+    is_known: bool
 
 
 class FailingTests:
@@ -51,10 +53,11 @@ class FailingTests:
     ) -> dict[str, Any] | None:
         """Return the facts for a red commit's alert, or None if its logs cannot be read now."""
         commits_read = Counter(key for key, _sha in self._commits_read)[repository.key]
-        is_new = (repository.key, commit.sha) not in self._commits_read
+        is_new = not commit.is_known and (repository.key, commit.sha) not in self._commits_read
         if is_new and commits_read >= _MOST_COMMITS:
             return None
-        self._commits_read.add((repository.key, commit.sha))
+        if is_new:
+            self._commits_read.add((repository.key, commit.sha))
         forge = await context.engine.forges.of(repository)
         try:
             branch = None if commit.branch.startswith("#") else commit.branch
@@ -121,7 +124,7 @@ async def _note_and_judge(
             tests = few_of(list(assertions))
             is_each_flaky &= len(tests) == len(assertions)
             for test in tests:
-                failure = CiFailure(commit.branch, commit.sha, job, assertions[test])
+                failure = JobFailure(commit.branch, commit.sha, job, assertions[test])
                 record = history.note_ci_failure(test, failure)
                 is_each_flaky &= record.is_flaky and not record.keeps_failing_on(commit.branch)
         return is_each_flaky

@@ -163,17 +163,19 @@ class ForgeRound:
         pull = next(
             (state.pull for state in pulls if state.pull.number == facts.get("number")), None
         )
+        flaky = told.get(alert.key + _FLAKY)
+        if flaky and flaky.facts["sha"] != facts["sha"]:
+            flaky = None
         commit = RedCommit(
             sha=facts["sha"],
             branch=f"#{pull.number}" if pull else facts["branch"],
             failing=facts["failing"],
             is_from_fork=pull is not None and pull.is_from_fork,
+            is_known=flaky is not None,
         )
         found = await self._failing_tests.facts_of(context, repository, commit)
-        flaky = told.get(alert.key + _FLAKY)
         if found is None:  # Nothing is learnt in this round.
-            is_same_failure = flaky and flaky.facts["sha"] == facts["sha"]
-            return flaky if flaky and is_same_failure else alert
+            return flaky or alert
         if known or not found.get("is_flaky"):  # A failure that was real stays so until it ends.
             return replace(alert, facts=facts | found | {"is_flaky": False})
         found["can_rerun"] &= settings_of(context.settings, repository).write

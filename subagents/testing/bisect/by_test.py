@@ -9,8 +9,7 @@ from subagents.core.test_run import TestFailure
 from subagents.git.queries import list_commits
 from subagents.git.repository import Repository
 from subagents.testing.bisect.search import Bisection, Conclusion
-from subagents.testing.choosing import few_of
-from subagents.testing.runners.gofer_hooks.ids import ids_that_choose
+from subagents.testing.choosing import containers_of, few_of
 from subagents.testing.search_runner import EVERY_TEST, Focus, SearchRunner
 from subagents.testing.tally import TestTally
 from subagents.testing.trial_merges import Commits
@@ -22,7 +21,7 @@ _MOST_CARRIED_BACK = 255
 
 
 @dataclass(frozen=True, kw_only=True)
-class Finding:
+class BisectFinding:
     """How one search ended."""
 
     conclusion: Conclusion
@@ -57,9 +56,9 @@ class BisectionByTest:
         self.failures: dict[str, TestFailure] = {}
         self.older_failures: list[str] = []
 
-    async def run(self) -> list[Finding]:
+    async def run(self) -> list[BisectFinding]:
         """Return at least one finding."""
-        findings: list[Finding] = []
+        findings: list[BisectFinding] = []
         try:
             whole = await self._runner.tally_once((self._bad,), EVERY_TEST, "finding what fails")
             if whole.has_report and whole.failures:
@@ -67,38 +66,72 @@ class BisectionByTest:
             if few_of(list(self.failures)):
                 await self._search_by_tests(findings)
         except LimitError as error:
-            findings.append(_finding_at_a_cap(error))
+            findings.append(await self._finding_at_a_cap(error))
         return findings or [await self._search(EVERY_TEST)]
 
-    async def _search_by_tests(self, findings: list[Finding]) -> None:
+    async def _finding_at_a_cap(self, error: LimitError) -> BisectFinding:
+        """Return the finding for a cap that is reached outside of any one search."""
+        commits = await read_range(self._repository, self._bad, [self._good]) if self._good else {}
+        conclusion = Conclusion.at_a_cap(error)
+        suspects = tuple(reversed(list(commits)))
+        return BisectFinding(conclusion=conclusion, focus=EVERY_TEST, good=None, suspects=suspects)
+
+    async def _search_by_tests(self, findings: list[BisectFinding]) -> None:
         """Add a finding for each failure that no earlier finding explains."""
-        failing = few_of(list(self.failures))
-        ends = [self._bad, self._good] if self._good else [self._bad]
-        on_bad, *on_good = await self._tally_alone(ends, failing, "checking both ends")
-        self.older_failures = [
-            test for test in failing if on_good and test in on_good[0].times_failed
-        ]
-        newer = [test for test in failing if test not in self.older_failures] or [failing[0]]
-        waiting = [test for test in newer if on_bad.has_report and _fails(test, on_bad)]
-        passing_alone = [test for test in newer if test not in waiting]
+        waiting, needing_others = await self._classify_failures()
         for _ in range(_MOST_SEARCHES):
             if not waiting:
                 break
             test = waiting.pop(0)
             finding = await self._search_by(test)
-            if finding.conclusion.verdict == "not_reproduced":
-                passing_alone.append(test)
+            if not await self._holds_for_whole_command(finding):
+                needing_others.append(test)
                 continue
-            findings.append(finding)
+            explained = await self._also_broken(finding, waiting)
+            findings.append(replace(finding, tests=(test, *explained)))
             if finding.conclusion.is_capped:
                 return
-            explained = await self._also_broken(finding, waiting)
-            findings[-1] = replace(finding, tests=(test, *explained))
             waiting = [other for other in waiting if other not in explained]
-        if passing_alone and not any(each.conclusion.commit for each in findings):
-            findings.append(await self._search(Focus(tests=tuple(passing_alone))))
+        if any(each.conclusion.commit and not each.has_never_passed for each in findings):
+            return
+        if needing_others:
+            findings.append(await self._search(Focus(tests=tuple(needing_others))))
+        elif not findings:  # Every failure is old, which a search by one of them will say.
+            findings.append(await self._search_by(self.older_failures[0]))
 
-    async def _search_by(self, test: str) -> Finding:
+    async def _classify_failures(self) -> tuple[list[str], list[str]]:
+        """Note the old failures. Return the new ones that can be searched alone, and the others."""
+        failing = few_of(list(self.failures))
+        ends = [self._bad, self._good] if self._good else [self._bad]
+        on_bad, *on_good = await self._tally_alone(ends, failing, "checking both ends")
+        unclear = [test for test in failing if any(_fails(test, tally) for tally in on_good)]
+        if unclear and self._good:
+            whole = await self._runner.tally_once(
+                (self._good,), EVERY_TEST, "checking the good end"
+            )
+            self.older_failures = [test for test in unclear if _fails(test, whole)]
+        newer = [test for test in failing if test not in self.older_failures]
+        alone = [test for test in newer if on_bad.has_report and _fails(test, on_bad)]
+        alone = [test for test in alone if test not in unclear]
+        return alone, [test for test in newer if test not in alone]
+
+    async def _holds_for_whole_command(self, finding: BisectFinding) -> bool:
+        """Return whether a search by one test alone has found what the whole command would show.
+
+        It has not if the test passes alone, or fails only for the lack of another test.
+        """
+        conclusion = finding.conclusion
+        if conclusion.verdict == "not_reproduced":
+            return False
+        commit = conclusion.commit or conclusion.failing_too
+        if not commit:
+            return True
+        focus = replace(finding.focus, is_alone=False)
+        activity = f"running the whole command on {commit[:7]}"
+        whole = await self._runner.tally_once((commit,), focus, activity)
+        return not (whole.passes and finding.tests[0] in whole.ran_tests)
+
+    async def _search_by(self, test: str) -> BisectFinding:
         """Search with one test alone. If the culprit has added it, carry it back and go on."""
         finding = await self._search(Focus(tests=(test,), is_alone=True))
         culprit = finding.conclusion.commit
@@ -110,7 +143,9 @@ class BisectionByTest:
             return finding
         return await self._carry_back(finding, culprit, parents[0])
 
-    async def _carry_back(self, finding: Finding, added_in: str, parent: str) -> Finding:
+    async def _carry_back(
+        self, finding: BisectFinding, added_in: str, parent: str
+    ) -> BisectFinding:
         """Return the older culprit for a test that `added_in` has added, or else `finding`."""
         focus = replace(finding.focus, tests_from=added_in)
         activity = "carrying the test back"
@@ -139,7 +174,7 @@ class BisectionByTest:
         tally = await self._runner.tally_once((parent,), focus, "checking the parents")
         return bool(tally.absent_tests)
 
-    async def _also_broken(self, finding: Finding, tests: Sequence[str]) -> list[str]:
+    async def _also_broken(self, finding: BisectFinding, tests: Sequence[str]) -> list[str]:
         """Return those of `tests` that fail on a finding's culprit, and on none of its parents."""
         culprit = finding.conclusion.commit
         if not (culprit and tests):
@@ -155,20 +190,20 @@ class BisectionByTest:
             and all(tally.knows_each_test and not _fails(test, tally) for tally in on_parents)
         ]
 
-    async def _search(self, focus: Focus) -> Finding:
+    async def _search(self, focus: Focus) -> BisectFinding:
         earlier = [] if self._good else await self._first_parents(self._bad)
         return await self._search_between(focus, self._bad, self._good, earlier)
 
     async def _search_between(
         self, focus: Focus, bad: str, good: str | None, earlier: Sequence[str]
-    ) -> Finding:
+    ) -> BisectFinding:
         search = Bisection(
             self._runner.focused_on(focus),
             partial(read_range, self._repository),
             await self._commits_near_failure(focus, bad),
         )
         conclusion = await search.run(bad, good, earlier)
-        return Finding(
+        return BisectFinding(
             conclusion=conclusion,
             focus=focus,
             good=search.good,
@@ -210,15 +245,11 @@ class BisectionByTest:
 
 def _fails(test: str, tally: TestTally) -> bool:
     """Return whether a test has failed, or the file or class that holds it."""
-    return not tally.failed_tests.isdisjoint(ids_that_choose(test))
+    return not tally.failed_tests.isdisjoint(containers_of(test))
 
 
 def _with_remark(conclusion: Conclusion, remark: str) -> Conclusion:
     return replace(conclusion, reason=f"{conclusion.reason} {remark}")
-
-
-def _finding_at_a_cap(error: LimitError) -> Finding:
-    return Finding(conclusion=Conclusion.at_a_cap(error), focus=EVERY_TEST, good=None, suspects=())
 
 
 async def read_range(repository: Repository, bad: str, good: Sequence[str]) -> dict[str, list[str]]:

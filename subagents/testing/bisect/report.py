@@ -24,7 +24,7 @@ from subagents.mirrors.fetched_checkout import FetchedCheckout
 from subagents.mirrors.mirror import RemoteCopy
 from subagents.mirrors.state import read_state
 from subagents.settings.schema import RepoSettings
-from subagents.testing.bisect.by_test import BisectionByTest, Finding, read_range
+from subagents.testing.bisect.by_test import BisectFinding, BisectionByTest, read_range
 from subagents.testing.bisect.search import BisectVerdict, Conclusion
 from subagents.testing.consent import allowed_fork_commits, require_testing
 from subagents.testing.runs import commands_for
@@ -172,7 +172,7 @@ async def _search(
         ]
     first, *others = _one_for_each_culprit(findings)
 
-    def failures_of(finding: Finding) -> tuple[TestFailure, ...]:
+    def failures_of(finding: BisectFinding) -> tuple[TestFailure, ...]:
         return tuple(search.failures[test] for test in finding.tests)
 
     other_culprits = [
@@ -224,7 +224,7 @@ async def _search(
     )
 
 
-async def _unless_runs_lack_changes(runner: SearchRunner, finding: Finding) -> Finding:
+async def _unless_runs_lack_changes(runner: SearchRunner, finding: BisectFinding) -> BisectFinding:
     """Return a finding, as inconclusive if its culprit may fail only for files that runs lack."""
     sha = finding.conclusion.commit
     if not (sha and await runner.runs_lack_changes((sha,), since=f"{sha}^")):
@@ -234,9 +234,9 @@ async def _unless_runs_lack_changes(runner: SearchRunner, finding: Finding) -> F
     return replace(finding, conclusion=conclusion)
 
 
-def _one_for_each_culprit(findings: Sequence[Finding]) -> list[Finding]:
+def _one_for_each_culprit(findings: Sequence[BisectFinding]) -> list[BisectFinding]:
     """Join the findings that name one commit, or none. The most telling comes first."""
-    by_culprit: dict[str | None, Finding] = {}
+    by_culprit: dict[str | None, BisectFinding] = {}
     for finding in sorted(findings, key=lambda each: each.rank):
         sha = finding.conclusion.commit
         known = by_culprit.setdefault(sha, finding)

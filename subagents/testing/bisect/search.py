@@ -1,4 +1,4 @@
-"""Finding the first commit that fails, and making sure that it was not chance."""
+"""BisectFinding the first commit that fails, and making sure that it was not chance."""
 
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -38,6 +38,8 @@ class Conclusion(Exception):
     # The runs on the commit that decided the verdict.
     tally: TestTally | None = None
     is_capped: bool = False
+    # A commit that should have passed, and failed.
+    failing_too: str | None = None
 
     @classmethod
     def at_a_cap(cls, error: LimitError) -> "Conclusion":
@@ -142,7 +144,7 @@ class Bisection:
             f"The tests also fail on {commit[:7]}, {role}. "
             "The cause is older, or they need something that the sandbox lacks."
         )
-        return Conclusion("inconclusive", reason, tally=tallies[commit])
+        return Conclusion("inconclusive", reason, tally=tallies[commit], failing_too=commit)
 
     async def _walk_back(self, bad: str, earlier: Sequence[str]) -> tuple[str, str]:
         """Return the oldest commit that fails and the first that passes, in doubling steps.

@@ -46,7 +46,7 @@ class GroupSearch:
         # The tests that fail on the default branch by itself.
         self.old_failures: set[str] = set()
         # The default branch's tests that a group kept from running, and that could not be tried.
-        self.unvouched: set[str] = set()
+        self.tests_not_run: set[str] = set()
 
     async def search_all(self, groups: Sequence[Sequence[str]]) -> None:
         """Forget what was found before, and search each group in turn."""
@@ -54,7 +54,7 @@ class GroupSearch:
         self.breaks = {}
         self.passed = []
         self.old_failures = set()
-        self.unvouched = set()
+        self.tests_not_run = set()
         for group in groups:
             await self._search(tuple(group))
 
@@ -81,33 +81,45 @@ class GroupSearch:
 
     async def _search_failures(self, tips: Commits, tally: TestTally) -> None:
         """Split a group by its new failures alone if they then fail too, or else by all tests."""
-        failing = [failure.id for failure in tally.named_failures] if tally.has_report else []
-        if failing:
+        failures = tally.named_failures if tally.has_report else ()
+        old = None
+        if failures:
             here = partial(self._tally_of, tips)
-            on_trunk = partial(self._tally_of, ())
-            self.old_failures |= (
-                await failing_on_base(failing, here=here, on_base=on_trunk) or set()
-            )
-        new = [test for test in failing if test not in self.old_failures]
+            old = await failing_on_base(failures, here=here, on_base=partial(self._tally_of, ()))
+        self.old_failures.update(old or ())
+        new = [failure.id for failure in failures if failure.id not in (old or ())]
         chosen = few_of(new)
-        if chosen and await self._fails_alone_only_with(tips, chosen):
-            await self._splitter(_alone(chosen)).search(tips)
+        if chosen and await self._split_by(tips, chosen):
             # What was not tried, or did not get to run, may be the failure of another break.
             if len(chosen) < len(new) or not tally.knows_each_test:
                 await self._search_around_break(tips)
             return
-        splitter = self._splitter(Focus(ignored=frozenset(self.old_failures)))
+        splitter = self._splitter(Focus(ignored=frozenset(self.old_failures.difference(new))))
         try:
             await splitter.search(tips)
         finally:
             self.passed += splitter.passed
 
-    async def _fails_alone_only_with(self, tips: Commits, tests: tuple[str, ...]) -> bool:
-        """Return whether some tests, run alone, fail with the branches and not without them."""
+    async def _split_by(self, tips: Commits, tests: tuple[str, ...]) -> bool:
+        """Add the breaks that some tests show when run alone, and return whether that sufficed.
+
+        It does not if they then pass, or if they fail only for the lack of another test.
+        """
         merged = await self._tally_of(tips, tests)
-        if not (merged.has_report and merged.failures):
+        if not (merged.has_report and merged.failures and (await self._tally_of((), tests)).passes):
             return False
-        return (await self._tally_of((), tests)).passes > 0
+        splitter = Splitter(
+            self._runner.focused_on(_alone(tests)), self._trunk, self._built_on, dict(self.breaks)
+        )
+        await splitter.search(tips)
+        for broken, tally in splitter.breaks.items():
+            if broken not in self.breaks:
+                whole = await self._tally_of(broken, ())
+                passed = set(whole.ran_tests) - whole.failed_tests
+                if tally.failed_tests and tally.failed_tests <= passed:
+                    return False
+                self.breaks[broken] = tally
+        return True
 
     async def _search_tests_that_did_not_run(self, tips: Commits, tally: TestTally) -> None:
         """Look for the breaks that a branch hides, by narrowing the command or removing tests."""
@@ -134,8 +146,7 @@ class GroupSearch:
             tally = await self._tally_of(tips, tests)
             if not tally.has_report:
                 break
-            if tally.failures and (await self._tally_of((), tests)).passes:
-                await self._splitter(_alone(tests)).search(tips)
+            await self._split_by(tips, tests)
             if not tally.absent_tests:
                 if not is_sample:
                     return
@@ -148,7 +159,7 @@ class GroupSearch:
                 return
             if len(tips) < 2:
                 return
-        self.unvouched.update(missing if is_sample else tests)
+        self.tests_not_run.update(missing if is_sample else tests)
 
     async def _first_to_remove(self, tips: Commits, tests: tuple[str, ...]) -> str:
         """Return the first branch with which, merged in order, one of `tests` is absent."""

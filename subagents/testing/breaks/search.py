@@ -75,8 +75,8 @@ async def find_breaks(
                 breaks.append(broken)
 
     uncovered += _untested(name, by_tip, groups, built_on, search.breaks)
-    if search.unvouched:
-        tests = listed(sorted(search.unvouched), _LONGEST_TEST_LIST)
+    if search.tests_not_run:
+        tests = listed(sorted(search.tests_not_run), _LONGEST_TEST_LIST)
         uncovered.append(Uncovered(name, (), f"some branches keep these from running: {tests}"))
     old_failures = [OldFailures(name, tuple(sorted(search.old_failures)))]
     return BreakFindings(

@@ -239,17 +239,22 @@ class CauseSearch:
         if not any(outcomes):
             reason = f"It failed all {len(outcomes)} runs, {varied}."
             return Cause(verdict="broken", reason=reason, experiment=self._alone)
+        runs = self._experiments.runs
+        failed_in = next(
+            each for each in list(runs) if False in self._experiments.outcomes(self._test, each)
+        )
         return _random_cause(
-            self._alone, outcomes, "and no order, hash seed or time zone repeats that"
+            failed_in, outcomes, "and no order, hash seed or time zone repeats that"
         )
 
 
 def _random_cause(experiment: Experiment, outcomes: list[bool], circumstances: str) -> Cause:
     failures = outcomes.count(False)
     times = math.ceil(math.log(_CHANCE_OF_A_FALSE_FIX, 1 - failures / len(outcomes)))
+    most_times = _RUNS_OF_A_STABLE_TEST if len(experiment.tests) in (1, 2) else _CONFIRMING_RUNS
     return Cause(
         verdict="random",
         reason=f"It failed {failures} of {len(outcomes)} runs {circumstances}.",
         experiment=experiment,
-        times=min(max(times, _CONFIRMING_RUNS), _RUNS_OF_A_STABLE_TEST),
+        times=min(max(times, _CONFIRMING_RUNS), most_times),
     )

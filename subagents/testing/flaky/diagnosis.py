@@ -40,16 +40,18 @@ class Diagnosis:
 
 
 def command_to_reproduce(
-    repo: str,
+    test_arguments: Sequence[str],
     commands: RepoSettings,
     tests: Sequence[str],
     *,
     variables: Mapping[str, str],
     times: int,
+    is_configured: bool,
 ) -> str:
     """Return a shell command that runs some tests in order, or all, until they fail or `times`.
 
-    It is the runner's own if the operator's command is plain, and otherwise `gofer test`.
+    It is the runner's own if the operator's command is plain, and otherwise `gofer test` with
+    `test_arguments`, which name the repository.
     """
     assignments = shlex.join(f"{name}={value}" for name, value in variables.items())
     command = plain_command_for(commands, tests) if tests else commands.test
@@ -59,9 +61,12 @@ def command_to_reproduce(
             f"(export {assignments}; {command})" if is_compound else f"{assignments} {command}"
         )
     elif not command:
-        words = ["gofer", "test", repo, *(word for test in tests for word in ("--only", test))]
+        words = ["gofer", "test", *test_arguments]
+        words += (word for test in tests for word in ("--only", test))
         if variables:
             words += ["--run", f"export {assignments}; {commands.test}"]
+        elif not is_configured:
+            words += ["--run", commands.test or ""]
         command = shlex.join(words)
     if times == 1:
         return command

@@ -10,10 +10,11 @@ from subagents.testing.flaky.causes import TIME_ZONES
 from subagents.testing.flaky.experiments import Experiment, Experiments
 
 
-async def hunt(experiments: Experiments, first: Experiment) -> list[str]:
-    """Run the tests of an experiment in five more ways, and return those that failed in any.
+async def hunt(experiments: Experiments, first: Experiment) -> tuple[list[str], list[str]]:
+    """Run the tests of an experiment in five more ways, each with its own hash seed and time zone.
 
-    Those that also passed come first. Each way has its own hash seed and time zone as well.
+    Return the tests that failed in any, those that also passed first, and the ending of each run
+    that did not pass and named no test.
     """
     [run, *_] = experiments.runs[first]
     ways = [
@@ -24,7 +25,12 @@ async def hunt(experiments: Experiments, first: Experiment) -> list[str]:
     runs = [each for way in (first, *ways) for each in experiments.runs[way]]
     ran = {test for each in runs for test in each.ran_tests}
     failed = dict.fromkeys(test for each in runs for test in each.failed_tests if test in ran)
-    return sorted(failed, key=lambda test: not any(experiments.all_outcomes(test)))
+    crashes = [
+        each.detail
+        for each in runs
+        if each.status != "passed" and ran.isdisjoint(each.failed_tests)
+    ]
+    return sorted(failed, key=lambda test: not any(experiments.all_outcomes(test))), crashes
 
 
 def _order(run: TestRun, number: int) -> tuple[str, ...]:

@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import combinations
 
 from subagents.base.errors import UsageError
 from subagents.engine import Context
 from subagents.git.repository import Repository
+from subagents.testing.choosing import file_of
 from subagents.testing.history import TestRecord, read_history, short_test_key
-from subagents.testing.runners.gofer_hooks.ids import ids_that_choose
+
+_MOST_LEVELS = 20
 
 
 @dataclass(frozen=True)
@@ -17,12 +20,21 @@ class KnownFlakyTest:
 
 
 def may_see_test(context: Context, repository: Repository, test: str) -> bool:
-    """Return whether no rule hides the file or module with which a test's ID starts."""
+    """Return whether no rule hides the file, folder or module that a test's ID names.
+
+    The ID may start above the repository, as a Go package or a path on a machine of CI does.
+    """
+    permissions = context.permissions
+    if not permissions.read_guards:
+        return True
     prefix = repository.prefix_in(context.settings.workspace)
-    is_guarded = context.permissions.guard("read_file")
-    starts = [name for name in ids_that_choose(test) if test.startswith(name)]
-    modules = [name.replace(".", "/") for name in starts if "/" not in name]
-    paths = [*starts, *modules, *(f"{module}.py" for module in modules)]
+    place = file_of(test)
+    paths = set()
+    for names in (place.split("/"), place.split(".")):
+        for start, end in combinations(range(min(len(names), _MOST_LEVELS) + 1), 2):
+            path = "/".join(names[start:end])
+            paths |= {path, f"{path}.py"}
+    is_guarded = permissions.guard("read_file")
     return not any(is_guarded(prefix + path) for path in paths)
 
 

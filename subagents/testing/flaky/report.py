@@ -7,6 +7,7 @@ from pydantic import TypeAdapter
 
 from subagents.base.errors import GoferError, LimitError, UsageError
 from subagents.base.text import count
+from subagents.checkouts.repo_settings import settings_of
 from subagents.core.outcome import Outcome, run_step
 from subagents.core.test_run import Reproduction, TestRun
 from subagents.engine import Context
@@ -21,12 +22,13 @@ from subagents.testing.history import TestHistory, change_history, read_history
 from subagents.testing.report import TestRequest, open_requested_tree
 from subagents.testing.runs import TestedTree
 from subagents.testing.search_limits import SearchLimits
-from subagents.testing.steps import AskForNetwork
+from subagents.testing.steps import CANNOT_CHOOSE, AskForNetwork
 
 TOOL = "flaky"
 _DIAGNOSIS_JSON = TypeAdapter(Diagnosis)
 # A longer list of tests is not shown in a command. The whole suite stands in for it.
 _MOST_TESTS_IN_A_COMMAND = 20
+_MOST_EXAMINED = 20
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,6 +54,8 @@ class FlakyReport:
     # The tests that failed in a hunt, which a cap left without a verdict, and that cap.
     unexamined: tuple[str, ...] = ()
     limit: str | None = None
+    # How each run of a hunt ended that failed, or did not finish, with no test to blame.
+    crashes: tuple[str, ...] = ()
     # The revision that was asked for, where a fix would go.
     rev: str | None = field(default=None, metadata={"json": False})
 
@@ -64,6 +68,10 @@ class FlakyReport:
         summary = f"The hunt through {count(self.hunted, 'test')} took {runs}."
         if self.unexamined:
             summary += f" {count(len(self.unexamined), 'more test')} failed in it. {self.limit}"
+        if self.crashes:
+            summary += (
+                f" In {count(len(self.crashes), 'run')}, no test was named: {self.crashes[0]}."
+            )
         return summary
 
 
@@ -89,6 +97,8 @@ async def find_flaky_tests(
     rev: str | None = None,
 ) -> FlakyReport:
     """Examine one test of a tree, or hunt through a file's or all. Note the verdicts."""
+    if not tested.commands.can_choose_tests:
+        raise UsageError(f"{CANNOT_CHOOSE}.")
     name = tested.git.source.name
     limits = SearchLimits(context, name)
     experiments = Experiments(tested, context.engine.sandbox, may_connect, limits)
@@ -97,17 +107,22 @@ async def find_flaky_tests(
     [run] = experiments.runs[first]
     _require_named_tests(tested, run, test)
     is_one_test = test is not None and (test in run.ran_tests or len(run.ran_tests) <= 1)
+    crashes: list[str] = []
     if test and is_one_test:
         candidates = [test if test in run.ran_tests or not run.ran_tests else run.ran_tests[0]]
     else:
-        candidates = await hunt(experiments, first)
+        candidates, crashes = await hunt(experiments, first)
 
     diagnoses: list[Diagnosis] = []
     limit = None
+    if len(candidates) > _MOST_EXAMINED:
+        limit = f"A hunt examines {_MOST_EXAMINED} tests at most. Name another, or its file."
     try:
-        for candidate in candidates:
+        for candidate in candidates[:_MOST_EXAMINED]:
+            if not is_one_test:
+                limits.begin_next_part()
             cause = await CauseSearch(experiments, candidate).run()
-            diagnoses.append(_diagnosis_of(tested, experiments, candidate, cause))
+            diagnoses.append(_diagnosis_of(tested, experiments, candidate, cause, rev))
     except LimitError as error:
         if is_one_test:
             raise
@@ -124,6 +139,7 @@ async def find_flaky_tests(
         hunted=None if is_one_test else len(run.ran_tests),
         unexamined=tuple(candidates[len(diagnoses) :]),
         limit=limit,
+        crashes=tuple(crashes),
         rev=rev,
     )
 
@@ -151,18 +167,20 @@ def _require_named_tests(tested: TestedTree, run: TestRun, test: str | None) -> 
 
 
 def _diagnosis_of(
-    tested: TestedTree, experiments: Experiments, test: str, cause: Cause
+    tested: TestedTree, experiments: Experiments, test: str, cause: Cause, rev: str | None
 ) -> Diagnosis:
+    source = tested.git.source
     experiment = cause.experiment
     deciding = {
         name: value for name, value in experiment.variables.items() if name == cause.variable
     }
     command = command_to_reproduce(
-        tested.git.source.name,
+        [source.name, "--rev", rev] if rev else [source.name],
         tested.commands,
         experiment.tests if len(experiment.tests) <= _MOST_TESTS_IN_A_COMMAND else (),
         variables=deciding,
         times=cause.times,
+        is_configured=tested.commands.test == settings_of(tested.context.settings, source).test,
     )
     reproduction = Reproduction(
         test=test, tests=experiment.tests, variables=experiment.variables, times=cause.times

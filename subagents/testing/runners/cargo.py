@@ -4,15 +4,17 @@ import re
 import shlex
 from collections.abc import Iterator
 
-from subagents.testing.runners.harness import Case, Harness, Report, Runner, UnreadableReport
+from subagents.testing.runners.harness import Case, Harness, Report, TestRunner, UnreadableReport
 
 _STARTS = re.compile(r"^running \d+ tests?$", re.M)
 _ENDS = re.compile(r"^test result: ", re.M)
+# An example in the documentation is named with its line, which any edit above it would change.
+_LINE = re.compile(r" ?\(line \d+\)")
 _TEST = re.compile(r"^test (.+?)(?: - should panic| - compile(?: fail)?)? \.\.\. (ignored)?", re.M)
 _FAILED_LIST = re.compile(r"^failures:\n((?:    \S.*\n)+)\ntest result: FAILED", re.M)
 _PRINTED = re.compile(r"^---- (.+) stdout ----\n((?:(?!---- |failures:$).*\n)*)", re.M)
 _PANIC = re.compile(r"panicked at .*\n((?:(?!note: |stack backtrace).+\n)+)")
-_DOC_TEST = re.compile(r"\S+\.rs - (?:(\S+) )?\(line \d+\)")
+_DOC_TEST = re.compile(r"\S+\.rs -(?: (\S+))?")
 # Quiet output names no test that passes, and cargo would stop after the first program that fails.
 _WRAPPER = """
 before=()
@@ -23,9 +25,11 @@ while (($#)) && [[ $1 != -- ]]; do
     shift
 done
 shift
+after=()
+for word; do [[ $word == -q || $word == --quiet ]] || after+=("$word"); done
 {new_report}
 set -o pipefail
-"$real" "${{before[@]}}" --no-fail-fast -- "$@" {filters} | tee "$report"
+"$real" "${{before[@]}}" --no-fail-fast -- "${{after[@]}}" {filters} | tee "$report"
 """
 
 
@@ -48,7 +52,7 @@ def _read(harness: Harness) -> Iterator[Report]:
             raise UnreadableReport("is cut short")
         # A failed test is listed twice, and its failure outweighs what it seems to be here.
         cases = [
-            Case(name, "skipped" if is_ignored else "passed")
+            Case(_LINE.sub("", name), "skipped" if is_ignored else "passed")
             for name, is_ignored in _TEST.findall(output)
         ]
         if programs:
@@ -61,7 +65,7 @@ def _failures_in_log(log: str) -> Iterator[Case]:
         for name in map(str.strip, names.splitlines()):
             traceback = printed.get(name, "")
             panic = _PANIC.search(traceback)
-            yield Case(name, "failed", panic[1] if panic else "", traceback)
+            yield Case(_LINE.sub("", name), "failed", panic[1] if panic else "", traceback)
 
 
-CARGO = Runner(prepare=_prepare, read=_read, failures_in_log=_failures_in_log)
+CARGO = TestRunner(prepare=_prepare, read=_read, failures_in_log=_failures_in_log)

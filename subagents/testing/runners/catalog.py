@@ -18,6 +18,7 @@ from subagents.testing.runners.unittest import UNITTEST
 from subagents.testing.runners.vitest import VITEST
 
 RUNNERS = (PYTEST, UNITTEST, JEST, VITEST, NODE_TEST, GO, CARGO, MAVEN, GRADLE, CTEST)
+_LONGEST_LINE = 600
 
 
 def script_for(commands: RepoSettings, tests: Sequence[str]) -> str:
@@ -48,6 +49,8 @@ def read_reports(harness: Harness, commands: RepoSettings) -> list[Report]:
 
 def failures_in_log(log: str) -> list[Case]:
     """Return the tests that any known runner's output names as failed, each once."""
+    # A pattern could take minutes on a very long line.
+    log = "\n".join(line[:_LONGEST_LINE] for line in log.split("\n"))
     cases = {case.id: case for runner in RUNNERS for case in runner.failures_in_log(log)}
     return list(cases.values())
 

@@ -4,11 +4,11 @@ import re
 import shlex
 from collections.abc import Iterator
 
-from subagents.testing.runners.harness import Case, Harness, Report, Runner
+from subagents.testing.runners.harness import Case, Harness, Report, TestRunner
 from subagents.testing.runners.junit import read_junit
 from subagents.testing.runners.node_hooks import escape
 
-_FAILED = re.compile(r"^\s+\d+ - (.+?) \((?:Failed|Timeout|SEGFAULT|Subprocess aborted)\)", re.M)
+_FAILED = re.compile(r"^[ \t]+\d+ - (.+?) \((?:Failed|Timeout|SEGFAULT|Subprocess aborted)\)", re.M)
 # CTest writes no report if it finds no test, or is asked for something else, as with `--version`.
 _WRAPPER = """
 [[ " $* " != *" --output-junit"* ]] || exec "$real" "$@"
@@ -36,4 +36,4 @@ def _failures_in_log(log: str) -> Iterator[Case]:
         yield Case(name, "failed")
 
 
-CTEST = Runner(prepare=_prepare, read=_read, failures_in_log=_failures_in_log)
+CTEST = TestRunner(prepare=_prepare, read=_read, failures_in_log=_failures_in_log)

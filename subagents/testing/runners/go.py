@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 
-from subagents.testing.runners.harness import Case, CaseStatus, Harness, Report, Runner
+from subagents.testing.runners.harness import Case, CaseStatus, Harness, Report, TestRunner
 from subagents.testing.runners.node_hooks import escape
 
 _TEST_SPEAKS = re.compile(r"=== (?:RUN|CONT|NAME) +(\S+)")
@@ -40,7 +40,7 @@ def _read(harness: Harness) -> Iterator[Report]:
     for data in harness.reports("go"):
         output = _as_plain_output(data.decode(errors="replace"))
         cases = list(_cases_in(output))
-        # A panic ends its package's tests, and a package that fails by itself has run none.
+        # A panic ends its package's tests, and a package that fails by itself has not run them all.
         has_broken_package = any("::" not in case.id for case in cases)
         has_panicked = re.search(r"^panic: ", output, re.M) is not None
         if output:
@@ -61,6 +61,7 @@ def _cases_in(output: str) -> Iterator[Case]:
     """Yield the tests of each package. Its name is printed only after them."""
     statuses: dict[str, CaseStatus] = {}
     printed: dict[str, list[str]] = defaultdict(list)
+    unfinished = set()
     current = ""
     for line in output.splitlines():
         speaking = _TEST_SPEAKS.match(line)
@@ -68,15 +69,20 @@ def _cases_in(output: str) -> Iterator[Case]:
         package_ending = _PACKAGE_ENDS.match(line)
         if speaking:
             current = speaking[1]
+            if line.startswith("=== RUN"):
+                unfinished.add(current)
         elif ending:
             current = ending[2]
+            unfinished.discard(current)
             if statuses.get(current) != "failed":  # With `-count`, a test ends several times.
                 statuses[current] = _STATUSES[ending[1]]
         elif package_ending:
             yield from _cases_of_package(package_ending[2], statuses, printed)
-            if package_ending[1] == "FAIL" and "failed" not in statuses.values():
+            # A package fails by itself if it does not compile, or if a test ends the process.
+            if package_ending[1] == "FAIL" and (unfinished or "failed" not in statuses.values()):
                 yield Case(package_ending[2], "failed", line, "\n".join(printed[current]))
             statuses = {}
+            unfinished.clear()
             printed.clear()
         elif line not in ("PASS", "FAIL") and not line.startswith("=== "):
             printed[current].append(line.strip())
@@ -96,4 +102,4 @@ def _failures_in_log(log: str) -> Iterator[Case]:
     return (case for case in _cases_in(log) if case.status == "failed")
 
 
-GO = Runner(prepare=_prepare, read=_read, failures_in_log=_failures_in_log)
+GO = TestRunner(prepare=_prepare, read=_read, failures_in_log=_failures_in_log)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from subagents.testing.runners.harness import Case, Harness, Report, Runner
+from subagents.testing.runners.harness import Case, Harness, Report, TestRunner
 from subagents.testing.runners.junit import dotted_id, read_junit
 
 _REPORTS = "**/test-results/**/TEST-*.xml"
@@ -26,9 +26,14 @@ def _id_of(class_name: str, name: str) -> str:
 
 
 def _read(harness: Harness) -> Iterator[Report]:
-    if harness.is_expected(_REPORTS):
-        for data in harness.reports_in_tree(_REPORTS):
-            yield read_junit(data, _id_of)
+    if not harness.is_expected(_REPORTS):
+        return
+    # Beside a failed test, another project may have failed to compile, which no report shows.
+    has_projects = any(harness.tree.glob("*/build.gradle*"))
+    for data in harness.reports_in_tree(_REPORTS):
+        cases = read_junit(data, _id_of).cases
+        has_failed = any(case.status == "failed" for case in cases)
+        yield Report(cases, has_stopped_early=has_projects and has_failed)
 
 
 def _failures_in_log(log: str) -> Iterator[Case]:
@@ -36,4 +41,4 @@ def _failures_in_log(log: str) -> Iterator[Case]:
         yield Case(_id_of(class_name, name), "failed")
 
 
-GRADLE = Runner(prepare=_prepare, read=_read, failures_in_log=_failures_in_log)
+GRADLE = TestRunner(prepare=_prepare, read=_read, failures_in_log=_failures_in_log)

@@ -176,7 +176,7 @@ class Harness:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Runner:
+class TestRunner:
     """All that Gofer knows of one test runner."""
 
     prepare: Callable[[Harness], None]

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from subagents.testing.runners.harness import Case, Harness, Runner
+from subagents.testing.runners.harness import Case, Harness, TestRunner
 from subagents.testing.runners.node_hooks import add_node_options, escape, files_and_names
 
 _FILE_OR_FAILURE = re.compile(r"^ ?(?:FAIL|PASS) +(\S+\.[cm]?[jt]sx?)(?: \(.*)?$|^  ● (.+)$", re.M)
@@ -32,7 +32,7 @@ def _failures_in_log(log: str) -> Iterator[Case]:
             yield Case(f"{file}::{title.replace(' › ', ' ')}", "failed")
 
 
-JEST = Runner(
+JEST = TestRunner(
     prepare=_prepare,
     read=lambda harness: harness.hook_reports("jest"),
     failures_in_log=_failures_in_log,

@@ -4,7 +4,7 @@ import re
 import shlex
 from collections.abc import Iterator
 
-from subagents.testing.runners.harness import Case, Harness, Report, Runner
+from subagents.testing.runners.harness import Case, Harness, Report, TestRunner
 from subagents.testing.runners.junit import read_junit
 
 _REPORTS = "**/target/*-reports/TEST-*.xml"
@@ -45,8 +45,9 @@ def _read(harness: Harness) -> Iterator[Report]:
 
 
 def _failures_in_log(log: str) -> Iterator[Case]:
-    for old_method, old_class, class_name, method in _FAILED.findall(log):
+    lines = "\n".join(line for line in log.split("\n") if " <<< " in line)
+    for old_method, old_class, class_name, method in _FAILED.findall(lines):
         yield Case(_id_of(class_name or old_class, method or old_method), "failed")
 
 
-MAVEN = Runner(prepare=_prepare, read=_read, failures_in_log=_failures_in_log)
+MAVEN = TestRunner(prepare=_prepare, read=_read, failures_in_log=_failures_in_log)

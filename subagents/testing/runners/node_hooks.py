@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from subagents.testing.runners.harness import Harness
 
 _SCRIPT_FILE = re.compile(r"\.[cm]?[jt]sx?$")
+_FOLDER = re.compile(r"(?:src|lib|tests?|__tests__)|[\w.@-]+(?:/[\w.@-]+)+")
 # The wrapper sets the variable anew for each Node, since a script in package.json may replace it.
 _WRAPPER = """
 hook=$GOFER_HARNESS/node.cjs
@@ -31,7 +32,7 @@ def files_and_names(tests: Sequence[str]) -> tuple[list[str], list[str]]:
     names = []
     for test in tests:
         file, separator, name = test.partition("::")
-        if not (separator or _SCRIPT_FILE.search(file) or file.endswith("/")):
+        if not (separator or _SCRIPT_FILE.search(file) or _FOLDER.fullmatch(file)):
             file, name = "", test
         files.append(file)
         names.append(name)

@@ -6,7 +6,7 @@ Its own JUnit reporter does not say in which file a test is.
 import re
 from collections.abc import Iterator
 
-from subagents.testing.runners.harness import Case, Harness, Runner
+from subagents.testing.runners.harness import Case, Harness, TestRunner
 from subagents.testing.runners.node_hooks import add_node_options, escape, files_and_names
 
 # Neither the `spec` format nor TAP gives the suites beside a failure, so a log's IDs lack them.
@@ -34,7 +34,7 @@ def _failures_in_log(log: str) -> Iterator[Case]:
         yield Case(f"{failure['file']}::{failure['name']}", "failed")
 
 
-NODE_TEST = Runner(
+NODE_TEST = TestRunner(
     prepare=_prepare,
     read=lambda harness: harness.hook_reports("node_test"),
     failures_in_log=_failures_in_log,

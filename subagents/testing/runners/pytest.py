@@ -7,10 +7,12 @@ import re
 import shlex
 from collections.abc import Iterable, Iterator
 
-from subagents.testing.runners.harness import Case, Harness, Runner
+from subagents.testing.runners.harness import Case, Harness, TestRunner
 from subagents.testing.runners.python_hooks import add_python_hooks
 
-_FAILED = re.compile(r"^(?:FAILED|ERROR) (\S+?\.\w+(?:::[^\s\[]+(?:\[.*?\])?)?)(?: - (.*))?$", re.M)
+_FAILED = re.compile(
+    r"^(?:FAILED|ERROR) ([^\s:]+::[^\s\[]+(?:\[.*?\])?|[^\s:]+\.py)(?: - (.*))?$", re.M
+)
 # After the program, this allows only paths and the options that change what is printed.
 _PLAIN_COMMAND = re.compile(
     r"([\w./=: -]*?\bpytest)(?: +(?:-[qvsx]+|-r\w+|--tb=\w+|-p no:\w+|\w[\w./-]*))*"
@@ -36,7 +38,7 @@ def _command_for(script: str, tests: Iterable[str]) -> str | None:
     return plain and f"{plain[1]} -p no:randomly {shlex.join(tests)}"
 
 
-PYTEST = Runner(
+PYTEST = TestRunner(
     prepare=_prepare,
     read=lambda harness: harness.hook_reports("pytest"),
     failures_in_log=_failures_in_log,

@@ -5,13 +5,23 @@ import shutil
 
 from subagents.testing.runners.harness import HOOKS, Harness
 
-# Any Python reads this at its start, however old. The project's own such file is read after it.
-_SITECUSTOMIZE = """
+# Any Python runs this at its start, however old. The project's own sitecustomize is read after it.
+# No code here or in the hooks has a file's name, or a coverage tool would measure it.
+_STARTUP = """
 import os, sys
 folder = os.path.dirname(__file__)
 sys.path[:] = [path for path in sys.path if path != folder]
 if sys.version_info >= (3, 7):
-    sys.path.append(os.path.join(folder, "packages"))
+    from importlib.machinery import FileFinder, SourceFileLoader
+
+    class NamelessLoader(SourceFileLoader):
+        def get_code(self, name):
+            return compile(self.get_data(self.path), "<gofer>", "exec")
+
+    packages = os.path.join(folder, "packages")
+    for path in (packages, os.path.join(packages, "gofer_hooks")):
+        sys.path_importer_cache[path] = FileFinder(path, (NamelessLoader, [".py"]))
+    sys.path.append(packages)
     import gofer_hooks.startup
 this_module = sys.modules.pop("sitecustomize")
 try:
@@ -37,7 +47,7 @@ def add_python_hooks(harness: Harness) -> None:
     package.mkdir(parents=True)
     for module in HOOKS.glob("*.py"):
         shutil.copyfile(module, package / module.name)
-    (folder / "sitecustomize.py").write_text(_SITECUSTOMIZE)
+    (folder / "sitecustomize.py").write_text(f"exec({_STARTUP!r})\n")
     if not harness.mentions("PYTHONPATH"):  # `PYTHONPATH ?= src` must still find it unset.
         harness.shell_lines.append(_ADD_TO_PATH)
     harness.script = _ASSIGNMENT.sub('PYTHONPATH="$GOFER_HARNESS/python":', harness.script)

@@ -4,7 +4,7 @@ import re
 import shlex
 from collections.abc import Iterable, Iterator
 
-from subagents.testing.runners.harness import Case, Runner
+from subagents.testing.runners.harness import Case, TestRunner
 from subagents.testing.runners.python_hooks import add_python_hooks
 
 _FAILED = re.compile(r"^(?:FAIL|ERROR): (\w+) \(([\w.]+)\)", re.M)
@@ -22,7 +22,7 @@ def _command_for(script: str, tests: Iterable[str]) -> str | None:
     return plain and f"{plain[1]} {shlex.join(tests)}"
 
 
-UNITTEST = Runner(
+UNITTEST = TestRunner(
     prepare=add_python_hooks,
     read=lambda harness: harness.hook_reports("unittest"),
     failures_in_log=_failures_in_log,

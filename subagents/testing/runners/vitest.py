@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from subagents.testing.runners.harness import Case, Harness, Report, Runner
+from subagents.testing.runners.harness import Case, Harness, Report, TestRunner
 from subagents.testing.runners.junit import read_junit
 from subagents.testing.runners.node_hooks import add_node_options, escape, files_and_names
 
@@ -36,4 +36,4 @@ def _failures_in_log(log: str) -> Iterator[Case]:
         yield Case(_id_of(file, name), "failed")
 
 
-VITEST = Runner(prepare=_prepare, read=_read, failures_in_log=_failures_in_log)
+VITEST = TestRunner(prepare=_prepare, read=_read, failures_in_log=_failures_in_log)

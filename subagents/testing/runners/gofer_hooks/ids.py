@@ -5,17 +5,22 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 
+# Only this much of an ID is cut into its starts. A parameter can make one very long.
+_LONGEST = 500
 _SEPARATOR = re.compile(r"::|[\[(/.# ]")
-_LAST_NAME = re.compile(r"(\w+)(?:[\[(].*)?$")
+_LAST_NAME = re.compile(r"\b(\w+)(?:[\[(].*)?$")
 
 
 def ids_that_choose(test: str) -> set[str]:
     """Return a test's ID, and those of its folders, file, class and bare name."""
-    last_name = _LAST_NAME.search(test)
+    last_name = _LAST_NAME.search(test[:_LONGEST])
     ids = {last_name[0], last_name[1]} if last_name else set()
     for name in (test, test.partition("::")[2]):
         ids.add(name)
-        ids.update(name[: separator.start()] for separator in _SEPARATOR.finditer(name))
+        ids.update(name[: separator.start()] for separator in _SEPARATOR.finditer(name[:_LONGEST]))
+    if "::" not in test:  # A module, such as tests.test_pay, can be given by its path.
+        paths = [name.replace(".", "/") for name in ids if test.startswith(name)]
+        ids.update(paths, (f"{path}.py" for path in paths))
     return ids
 
 

@@ -8,8 +8,7 @@ const JEST = /\/(jest|jest-cli)\/bin\/jest\.js$|\/react-scripts\/scripts\/test\.
 const VITEST = /\/vitest\/vitest\.mjs$/;
 const RUNS_NO_TESTS =
   /^(-h|-v|--(help|version|listTests|showConfig|clearCache|watch|watchAll)|list|bench|init)$/;
-const NODE_OPTION_WITH_VALUE =
-  /^(-r|-C|--(require|import|(experimental-)?loader|conditions|env-file|test-(reporter(-destination)?|name-pattern|skip-pattern|concurrency|timeout|shard|coverage-(in|ex)clude)))$/;
+const CONFIG = /^(package\.json|(jest|vite|vitest)\.(config|workspace)\.\w+)$/;
 
 // Makes an empty report, and returns it with what Gofer asks of the runner.
 function takeHarness(runner, suffix) {
@@ -51,31 +50,39 @@ function hookVitest() {
 
 function runNodeTest(words) {
   const { report, options, files } = takeHarness("node_test", "json");
-  const isFile = (word, index) =>
-    !word.startsWith("-") && !NODE_OPTION_WITH_VALUE.test(words[index - 1]);
-  const own = words.filter((word, index) => !isFile(word, index));
+  // A word after any other option may be that option's value.
+  const mayBeValue = (index) => /^-[^=]*$/.test(words[index - 1]) && words[index - 1] !== "--test";
+  const isFile = (word, index) => !word.startsWith("-") && !mayBeValue(index);
   const chosen = files.filter((file) => fs.existsSync(file));
   if (files.length && !chosen.length) {
     fs.writeFileSync(report, '{"cases": []}');
     return;
   }
   // With two reporters, each needs a destination.
-  const has = (name) => own.some((word) => word.split("=")[0] === name);
-  if (!has("--test-reporter")) own.push("--test-reporter=spec");
-  if (!has("--test-reporter-destination")) own.push("--test-reporter-destination=stdout");
-  const paths = chosen.length ? chosen : words.filter(isFile);
+  const has = (name) => words.some((word) => word.split("=")[0] === name);
+  if (!has("--test-reporter")) options.push("--test-reporter=spec");
+  if (!has("--test-reporter-destination")) options.push("--test-reporter-destination=stdout");
+  const own = chosen.length ? words.filter((word, index) => !isFile(word, index)) : words;
   const { spawnSync } = require("child_process");
-  const ended = spawnSync(process.execPath, [...own, ...options, ...paths], { stdio: "inherit" });
+  const ended = spawnSync(process.execPath, [...options, ...own, ...chosen], { stdio: "inherit" });
   process.exitCode = ended.status === null ? 1 : ended.status;
+}
+
+// Returns whether the project has a setting that Gofer's option would replace, or clash with.
+function isConfigured(setting, words) {
+  const configs = fs.readdirSync(".").filter((name) => CONFIG.test(name));
+  const texts = configs.map((name) => fs.readFileSync(name, "utf8"));
+  // What another script of package.json gives its runner is no setting of this one.
+  const settings = texts.map((text) => text.replace(/--\w+/g, ""));
+  return [...words, ...settings].some((text) => setting.test(text));
 }
 
 function hookThisProcess() {
   const [, script = "", ...words] = process.argv;
   if (process.env.GOFER_HARNESS_TAKEN || words.some((word) => RUNS_NO_TESTS.test(word))) return;
   const program = fs.existsSync(script) ? fs.realpathSync(script) : "";
-  const has = (pattern) => words.some((word) => pattern.test(word));
-  if (JEST.test(program) && !has(/^--testResultsProcessor/)) hookJest();
-  if (VITEST.test(program) && !has(/^--outputFile(\.junit)?(=|$)/)) hookVitest();
+  if (JEST.test(program) && !isConfigured(/testResultsProcessor/, words)) hookJest();
+  if (VITEST.test(program) && !isConfigured(/outputFile/, words)) hookVitest();
 }
 
 // The wrapper took itself off the PATH, but the Node that this one starts needs it again.

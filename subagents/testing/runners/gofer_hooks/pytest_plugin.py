@@ -13,8 +13,9 @@ from .ids import positions_in_order
 from .pytest_probe import find_suspects
 from .reporting import Reporting, is_harness_free
 
+_NO_TESTS_CODE = 5
 # With any other exit code, pytest has given up: at a failed import, or for a fault of its own.
-_CODES_OF_A_WHOLE_RUN = (0, 1, 5)
+_CODES_OF_A_WHOLE_RUN = (0, 1, _NO_TESTS_CODE)
 
 
 @pytest.hookimpl(hookwrapper=True)
@@ -79,7 +80,9 @@ class _Chooser:
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection(self, session: Any) -> None:
         """Collect just the files that the IDs name, in place of the command's own paths."""
-        session.config.option.maxfail = 0  # Each chosen test is to have its result.
+        # Each chosen test is to have its result, and that of its first try.
+        session.config.option.maxfail = 0
+        session.config.option.reruns = 0
         root = str(getattr(session.config, "rootpath", None) or session.config.rootdir)
         files = dict.fromkeys(test.partition("::")[0] for test in self._reporting.tests)
         paths = [os.path.join(root, file) for file in files]
@@ -95,6 +98,11 @@ class _Chooser:
         if self._reporting.tests:
             positions = positions_in_order((item.nodeid for item in items), self._reporting.tests)
             items[:] = [items[position] for position in positions]
+
+    def pytest_sessionfinish(self, session: Any, exitstatus: int) -> None:
+        """Let the command go on if this pytest has none of the tests, since a later one may."""
+        if exitstatus == _NO_TESTS_CODE:
+            session.exitstatus = 0
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: Any) -> bool | None:

@@ -85,6 +85,23 @@ async def test_only_flaky_failures_ping_nobody_and_can_be_run_again(
     assert listing.startswith("**1 flaky test**") and "failed 2 of 4" in listing
 
 
+@pytest.mark.parametrize("setting", ["no writing", "a rule"])
+async def test_checks_are_not_run_again_against_the_operators_will(
+    knows_a_flaky_test, watched, team, forge, set_env, setting
+):
+    push(watched, FLAKY)
+    alert = await newest_alert(team)
+    configure(write=setting != "no writing")
+    if setting == "a rule":
+        set_env(GOFER_DENY="rerun_checks")
+    await team.restart()
+
+    await team.member.click(alert, label="Re-run")
+
+    assert not any("rerun" in request.path for request in forge.api_requests())
+    assert ("is off" if setting == "no writing" else "Denied") in shown(team.channel.last_message)
+
+
 @pytest.mark.parametrize("beside", ["another test", "another job", "another service"])
 async def test_any_other_failure_beside_a_flaky_one_pings(
     knows_a_flaky_test, watched, team, beside

@@ -32,9 +32,10 @@ def bisect(gofer, commits):
 
 
 def test_only_the_failing_test_is_run_past_one_that_always_failed(gofer, history):
-    # The third test would end a whole run on every commit but the last.
-    tests = {"rate": RATE, "old": "assert False", "third": "os.path.exists('last') or os._exit(3)"}
-    commits = history(tests, {5: {"app.py": "RATE = 2\n"}, 12: {"last": ""}}, PYTEST)
+    # The third test would end a whole run on most of the commits between.
+    crash = "os.path.exists('n') and open('n').read() not in ('4', '11', '12') and os._exit(3)"
+    tests = {"rate": RATE, "old": "assert False", "third": crash}
+    commits = history(tests, {5: {"app.py": "RATE = 2\n"}}, PYTEST)
 
     found = bisect(gofer, commits)
 
@@ -130,3 +131,17 @@ def test_setup_runs_once_unless_it_builds_the_code(
 
     assert bisect(gofer, commits)["commit"] == commits[5]
     assert ("one" if len(registry.requests) == 1 else "many") == installs
+
+
+@pytest.mark.parametrize("needs_from", [0, 3])
+@pytest.mark.parametrize("has_good", [True, False])
+def test_a_test_that_needs_another_is_not_blamed_on_the_commit_since_which_it_does(
+    gofer, history, needs_from, has_good
+):
+    needing = {"a": "app.SET = app.RATE", "b": "assert app.SET == 1"}
+    changes = {needs_from: {"test_app.py": suite(**needing)}, 8: {"app.py": "RATE = 2\n"}}
+    commits = history({"b": RATE} if needs_from else needing, changes)
+
+    found = bisect(gofer, commits) if has_good else gofer("bisect", "--json").json
+
+    assert (found["commit"], found["older_failures"]) == (commits[8], [])

@@ -76,3 +76,14 @@ def test_a_third_branch_that_removes_the_test_hides_no_break(radar):
     removes = {"test_app.py": suite(fine="pass")}
 
     assert pairs(radar(tests, a={"a": ""}, b={"b": ""}, c=removes)) == [["a", "b"]]
+
+
+@pytest.mark.parametrize("is_on_default", [True, False])
+def test_a_test_that_needs_another_is_neither_old_nor_its_own_branchs_fault(radar, is_on_default):
+    needing = {"test_needs.py": suite(a="app.SET = hasattr(app, 'OLD')", b="assert app.SET")}
+    if is_on_default:
+        found = radar({"fine": "pass"}, more_files=needing, a=RENAMES)
+    else:
+        found = radar({"fine": "pass"}, a=RENAMES, b=needing)
+
+    assert (pairs(found), found["old_failures"]) == ([["a"] if is_on_default else ["a", "b"]], [])

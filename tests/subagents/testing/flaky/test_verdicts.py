@@ -167,3 +167,9 @@ async def test_a_fix_passes_only_once_the_reproduction_does(project, open_profil
         await agent.ok("edit_file", path="api/test_app.py", old="def gone", new="def test_a")
         await agent.ok("edit_file", path="api/test_app.py", old="app.SEEN.add(1)", new="pass")
         assert "test_app.T.test_a passes" in await agent.ok("run_tests")
+
+
+def test_a_hunt_in_which_an_order_crashes_the_suite_is_not_called_clean(gofer, project):
+    project(a="app.SEEN and os._exit(1)", z="app.SEEN.add(1)")
+
+    assert "unexplained failure" in gofer("flaky").out.splitlines()[0]

@@ -4,6 +4,7 @@ import pytest
 
 from subagents.testing.runners.catalog import failures_in_log
 from tests.support.projects import configure
+from tests.support.repos import Repo
 from tests.support.runners import SAMPLES, require
 
 pytestmark = pytest.mark.usefixtures("sandbox")
@@ -46,3 +47,42 @@ def test_a_choice_that_runs_no_test_is_no_pass(gofer, start, runner):
     ran = gofer("test", "--only", sample.failing.replace("rounds", "missing"), "--json")
 
     assert (ran.code, ran.json["status"], ran.json["failures"]) == (1, "not_run", []), ran.err
+
+
+@pytest.mark.parametrize(
+    ("runner", "config", "text"),
+    [
+        (
+            "vitest",
+            "vitest.config.mjs",
+            'export default {test: {reporters: ["default", ["junit", {outputFile: "own"}]]}}',
+        ),
+        ("jest", "jest.config.js", 'module.exports = {testResultsProcessor: "./processor.js"}'),
+    ],
+)
+def test_a_projects_own_report_is_still_written(gofer, start, workspace, runner, config, text):
+    sample = start(runner)
+    (workspace / "api" / config).write_text(text)
+    processor = 'module.exports = (all) => { require("fs").writeFileSync("own", "."); return all }'
+    (workspace / "api/processor.js").write_text(processor)
+
+    assert gofer("test", "--run", f"{sample.command}; test -s own").code == 0
+
+
+def test_an_option_of_node_keeps_its_value(gofer, start):
+    sample = start("node:test")
+    command = "node --title mine --test test/pay.test.js"
+
+    assert gofer("test", "--run", command, "--only", sample.passing).code == 0
+
+
+def test_an_example_of_rusts_keeps_its_id_when_it_moves(gofer, start, workspace):
+    start("cargo")
+    source = "/// ```\n/// assert!(false);\n/// ```\npub fn f() {}\n"
+    api = Repo(workspace / "api")
+    api.commit("An example", {"src/lib.rs": source})
+    api.write({"src/lib.rs": f"// A comment.\n{source}"})
+
+    base = gofer("test", "--json").json["base"]
+
+    assert (base["also_failing"], base["new"]) == (["src/lib.rs - f"], [])

@@ -1,5 +1,7 @@
 """What a report can and cannot change about a run, and comparing failures with the base."""
 
+import sys
+
 import pytest
 
 from subagents.testing.runners import harness
@@ -176,11 +178,40 @@ def test_a_failure_that_needs_other_tests_is_not_taken_for_new(gofer, project):
     assert gofer("test", "--json").json["base"]["new"] == []
 
 
-def test_a_run_that_stopped_at_an_old_failure_does_not_say_none_new(gofer, project):
-    api = project(f"{PYTEST} -x", a="assert False", b="assert app.RATE == 1")
+def test_a_test_that_needs_another_is_not_taken_for_an_old_failure(gofer, project):
+    project(a="app.SET = app.RATE", b="assert app.SET == 1").write({"app.py": "RATE = 2\n"})
+
+    assert gofer("test", "--json").json["base"]["new"] == ["test_app.py::T::test_b"]
+
+
+def test_with_only_a_report_no_test_can_be_chosen(gofer, make_repo):
+    make_repo("api", {"passed": PASSED})
+    configure(test="cp passed out.xml", report="out.xml")
+
+    ran = gofer("test", "--only", "pay.adds", "--json").json
+
+    assert (ran["status"], "Set test_only" in ran["detail"]) == ("not_run", True)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        f"{PYTEST} -x",
+        f"{PYTEST} -k 'not b' && {PYTEST} -k test_b",
+        f"{PYTEST} -k 'not b'; sleep 60",
+    ],
+)
+def test_a_run_that_stopped_at_an_old_failure_does_not_say_none_new(
+    gofer, project, set_env, command
+):
+    set_env(GOFER_TEST_TIMEOUT=4 if "sleep" in command else 100)
+    api = project(command, a="assert False", b="assert app.RATE == 1")
     api.write({"app.py": "RATE = 2\n"})
 
-    assert "also on main; the run stopped there" in gofer("test").out
+    ran = gofer("test")
+
+    assert (ran.code, "none new" in ran.out) == (1, False)
+    assert "sleep" in command or "also on main; the run stopped there" in ran.out
 
 
 async def test_an_agent_hears_of_the_base_and_a_choice_is_not_the_cards_result(
@@ -218,6 +249,8 @@ def test_odd_reports_are_read(xml):
     ("log", "test"),
     [
         ("FAILED t/test_a.py::test_b[x - y] - assert 1 - 1", "t/test_a.py::test_b[x - y]"),
+        ("ERROR app.db - refused\nERROR t/test_a.py - ImportError", "t/test_a.py"),
+        ("=== RUN   TestB\nexit status 1\nFAIL\tx/a\t0.1s", "x/a"),
         ("FAIL: test_b (t.test_a.Case)", "t.test_a.Case.test_b"),
         ("[ERROR] a.BTest.c(int)[1] -- Time elapsed: 0.1 s <<< FAILURE!", "a.BTest#c"),
         ("--- FAIL: TestB (0.00s)\n    a_test.go:3: no\nFAIL\nFAIL\tx/a\t0.1s", "x/a::TestB"),
@@ -225,3 +258,34 @@ def test_odd_reports_are_read(xml):
 )
 def test_other_versions_of_a_log_are_read(log, test):
     assert [case.id for case in failures_in_log(log)] == [test]
+
+
+def test_a_test_that_fails_in_more_places_than_on_the_base_is_new(gofer, project):
+    subtests = "for n in (1, 2):\n            with self.subTest(n): assert n > app.RATE"
+    project(UNITTEST, it=subtests).write({"app.py": "RATE = 2\n"})
+
+    assert gofer("test", "--json").json["base"]["new"] == ["test_app.T.test_it"]
+
+
+@pytest.mark.parametrize("runner", ["pytest", "unittest"])
+def test_the_hooks_are_no_part_of_the_projects_coverage(gofer, project, runner):
+    coverage = f"{sys.executable} -m coverage"
+    project(f"{coverage} run -m {runner} && {coverage} report --fail-under=100", a="pass")
+
+    ran = gofer("test", "--json").json
+
+    assert (ran["status"], ran["counts"]["passed"]) == ("passed", 1), ran["output"]
+
+
+@pytest.mark.parametrize("test", ["test_a", "test_b"])
+def test_a_test_can_be_chosen_from_either_of_two_runs_of_pytest(gofer, project, test):
+    project(f"{PYTEST} -k 'not test_b' && {PYTEST} -k test_b", a="pass", b="pass")
+
+    assert gofer("test", "--only", test).code == 0
+
+
+@pytest.mark.parametrize("command", [PYTEST, UNITTEST])
+def test_a_file_chooses_its_tests(gofer, project, command):
+    project(command, a="pass").write({"test_other.py": suite(b="assert False")})
+
+    assert gofer("test", "--only", "./test_app.py").code == 0
