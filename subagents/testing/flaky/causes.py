@@ -48,10 +48,13 @@ class _EndsBothWays(Exception):
         self.experiment = experiment
 
 
-def first_experiments(test: str) -> list[Experiment]:
-    """Return the test alone and, if its ID is one of pytest's, a probe for what disturbs it."""
+def first_experiments(test: str) -> dict[Experiment, int]:
+    """Return how often to run a test alone and, with pytest, to probe for what disturbs it."""
     alone = Experiment(tests=(test,))
-    return [Experiment(probed=test), alone] if ".py::" in test else [alone]
+    if ".py::" not in test:
+        return {alone: 1}
+    # The probe takes longest, and leaves time for the runs that will confirm what it finds.
+    return {Experiment(probed=test): 1, alone: _CONFIRMING_RUNS_AFTER_PROBE}
 
 
 class CauseSearch:
@@ -65,7 +68,7 @@ class CauseSearch:
     async def run(self) -> Cause:
         """Return what makes the test flaky, or that nothing does. Raises LimitError at a cap."""
         try:
-            await self._experiments.make(first_experiments(self._test), "running it alone")
+            await self._experiments.make_each(first_experiments(self._test), "running it alone")
             await self._follow_probe()
             await self._vary_hash_seed(range(1, _FIRST_SEEDS))
             await self._vary_time_zone()

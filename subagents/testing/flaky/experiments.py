@@ -1,7 +1,7 @@
 """Running one tree's tests in several ways, and remembering how each test ended in each."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -49,9 +49,13 @@ class Experiments:
 
     async def make(self, experiments: Sequence[Experiment], activity: str, times: int = 1) -> None:
         """Run each experiment until it has been run `times` times. Raises LimitError at a cap."""
+        await self.make_each(dict.fromkeys(experiments, times), activity)
+
+    async def make_each(self, wanted: Mapping[Experiment, int], activity: str) -> None:
+        """Run each experiment until it has been run as often as `wanted` says."""
         runs = [
             partial(self._run_once, experiment)
-            for experiment in dict.fromkeys(experiments)
+            for experiment, times in wanted.items()
             for _ in range(times - len(self.runs[experiment]))
         ]
         if runs:

@@ -103,8 +103,10 @@ async def find_flaky_tests(
     limits = SearchLimits(context, name)
     experiments = Experiments(tested, context.engine.sandbox, may_connect, limits)
     first = Experiment(tests=(test,) if test else ())
-    await experiments.make(first_experiments(test) if test else [first], "running the tests")
-    [run] = experiments.runs[first]
+    await experiments.make_each(
+        first_experiments(test) if test else {first: 1}, "running the tests"
+    )
+    [run, *_] = experiments.runs[first]
     _require_named_tests(tested, run, test)
     is_one_test = test is not None and (test in run.ran_tests or len(run.ran_tests) <= 1)
     crashes: list[str] = []
