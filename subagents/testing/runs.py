@@ -138,7 +138,10 @@ class TestedTree:
 
     def varied(self, selection: Selection, variables: Mapping[str, str]) -> Self:
         """Return this tree with other tests chosen, and with more variables for their command."""
-        return replace(self, selection=selection, variables=variables, reproductions=())
+        commands = self.commands.for_search()
+        return replace(
+            self, commands=commands, selection=selection, variables=variables, reproductions=()
+        )
 
     async def amend(self, result: TestRun) -> None:
         """Replace the stored result of the last run, once more is known about it."""

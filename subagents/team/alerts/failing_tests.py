@@ -2,16 +2,19 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
+from subagents.checkouts.repo_settings import settings_of
 from subagents.engine import Context
 from subagents.forges.facts import CiJob, ForgeError
 from subagents.forges.forge import Forge
 from subagents.forges.job_logs import failing_part
 from subagents.git.repository import Repository
 from subagents.secrets.redaction import Redactor
+from subagents.team.alerts.watcher import Alert
+from subagents.team.pulls.boards import PullBoard
 from subagents.testing.choosing import few_of
 from subagents.testing.flaky.known import may_see_test
 from subagents.testing.history import JobFailure, TestHistory, change_history, read_history
@@ -23,7 +26,9 @@ _MOST_LOGS = 6
 _MOST_TESTS_NAMED = 5
 _LONGEST_ASSERTION = 200
 # These are the facts that an alert gets.
-TEST_FACTS = ("tests", "test_count", "assertion", "is_flaky", "can_rerun")
+_TEST_FACTS = ("tests", "test_count", "assertion", "is_flaky", "can_rerun")
+# An alert about flaky tests has a key of its own, so that a real failure after it is news.
+FLAKY_SUFFIX = ":flaky"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,7 +53,44 @@ class FailingTests:
         self._failures: dict[tuple[str, int], dict[str, str]] = {}
         self._commits_read: set[tuple[str, str]] = set()
 
-    async def facts_of(
+    async def added_to(
+        self,
+        alert: Alert,
+        context: Context,
+        repository: Repository,
+        board: PullBoard,
+        told: Mapping[str, Alert],
+    ) -> Alert:
+        """Return an alert about failed checks with the tests that fail, and any other as it is.
+
+        `told` has the alerts that the channel knows, by their keys. Their logs are not read again.
+        """
+        facts = alert.facts
+        if "failing" not in facts:
+            return alert
+        known = told.get(alert.key)
+        if known and all(known.facts.get(name) == facts[name] for name in ("sha", "failing")):
+            kept = {name: known.facts[name] for name in _TEST_FACTS if name in known.facts}
+            return replace(alert, facts=facts | kept)
+        flaky = told.get(alert.key + FLAKY_SUFFIX)
+        if flaky and flaky.facts["sha"] != facts["sha"]:
+            flaky = None
+        forks = {state.pull.number for state in board.pulls if state.pull.is_from_fork}
+        commit = RedCommit(
+            sha=facts["sha"],
+            branch=f"#{facts['number']}" if "number" in facts else facts["branch"],
+            failing=facts["failing"],
+            is_from_fork=facts.get("number") in forks,
+            is_known=flaky is not None,
+        )
+        found = await self._facts_of(context, repository, commit)
+        if found is None:
+            return flaky or alert
+        if known or not found.get("is_flaky"):  # A failure that was real stays so until it ends.
+            return replace(alert, facts=facts | found | {"is_flaky": False})
+        return replace(alert, key=alert.key + FLAKY_SUFFIX, facts=facts | found)
+
+    async def _facts_of(
         self, context: Context, repository: Repository, commit: RedCommit
     ) -> dict[str, Any] | None:
         """Return the facts for a red commit's alert, or None if its logs cannot be read now."""
@@ -86,7 +128,7 @@ class FailingTests:
             "test_count": len(assertions),
             "assertion": assertions[shown[0]] if shown else "",
             "is_flaky": is_each_flaky and is_all_explained,
-            "can_rerun": forge.can_rerun,
+            "can_rerun": forge.can_rerun and settings_of(context.settings, repository).write,
         }
 
     async def _failures_in(

@@ -1,25 +1,20 @@
 """What a forge tells, as alerts: a red default branch, and pull requests that need someone."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import partial
-from itertools import takewhile
 from typing import Any, Literal
 
 from subagents.base.concurrency import for_each
 from subagents.base.errors import GitError
-from subagents.checkouts.repo_settings import settings_of
-from subagents.engine import Context, Engine
-from subagents.forges.breakage import Breakage, breakage_of
-from subagents.forges.facts import BranchCommit, ForgeError
+from subagents.engine import Engine
+from subagents.forges.facts import ForgeError
 from subagents.git.repository import Repository
-from subagents.inputs.ci_failures import default_branch
 from subagents.store.base import now
+from subagents.team.alerts.branch_health import BranchHealth, health_of, without_blame_for_flakes
 from subagents.team.alerts.failing_tests import (
-    TEST_FACTS,
     FailingTests,
-    RedCommit,
     note_green_commits,
 )
 from subagents.team.alerts.subscriptions import Subscription
@@ -39,29 +34,9 @@ _EVENTS: dict[str, WatchEvent] = {
     "sent_back": "reviews",
     "ready": "ready",
 }
-# The search for a branch's last checked commit passes over at most this many with no checks.
-_MOST_UNCHECKED = 3
 _REPOSITORIES_AT_ONCE = 4
 # The setting is capped, since going back much further would overflow a date.
 _MOST_REVIEW_HOURS = 1e6
-
-# An alert about flaky tests has a key of its own, so that a real failure after it is news.
-_FLAKY = ":flaky"
-_BREAKAGE_FACTS = ("first", "green", "account", "author", "title", "url", "suspects")
-
-
-@dataclass(frozen=True, kw_only=True)
-class _Health:
-    """The state of a default branch, going by its latest commit with a verdict."""
-
-    colour: Literal["green", "red", "unknown"] = "unknown"
-    branch: str = ""
-    # That commit and those before it, newest first.
-    commits: Sequence[BranchCommit] = ()
-    # The newer commits, which have no verdict yet.
-    undecided: Collection[str] = ()
-    # For a red branch, the facts of its alert.
-    facts: dict[str, Any] = field(default_factory=dict)
 
 
 class ForgeRound:
@@ -70,7 +45,7 @@ class ForgeRound:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._boards: dict[str, PullBoard] = {}
-        self._health: dict[str, _Health | ForgeError] = {}
+        self._health: dict[str, BranchHealth | ForgeError] = {}
         self._failing_tests = FailingTests()
 
     async def read_mirrors(self) -> None:
@@ -116,16 +91,16 @@ class ForgeRound:
             # would be a new alert. "unknown" leaves the alert that the channel already has.
             is_red_throughout = health.colour == "red" and not health.facts["green"]
             if is_red_throughout and repository.name in known_red:
-                health = _Health()
+                health = BranchHealth()
             await note_green_commits(
                 context, repository, _green_commits(board, health), health.undecided
             )
             told = {alert.key: alert for alert in known if alert.repo == repository.name}
             alerts = [
-                await self._with_tests(context, repository, alert, told)
+                await self._failing_tests.added_to(alert, context, repository, board, told)
                 for alert in self._current_alerts(repository.name, board, health, events)
             ]
-            alerts = [_after_flaky_commit(alert, told, health) for alert in alerts]
+            alerts = [without_blame_for_flakes(alert, told, health) for alert in alerts]
             current.append(CurrentAlerts(repository.name, alerts, partial(_ending, board, health)))
         await watcher.tell(current)
         return errors
@@ -139,50 +114,14 @@ class ForgeRound:
         """Read the state of a repository's default branch, unless this round has done so."""
         if repository.key not in self._health:
             try:
-                self._health[repository.key] = await _health_of(self._engine, repository)
+                self._health[repository.key] = await health_of(self._engine, repository)
             except ForgeError as error:
                 self._health[repository.key] = error
             except GitError:
-                self._health[repository.key] = _Health()
-
-    async def _with_tests(
-        self, context: Context, repository: Repository, alert: Alert, told: Mapping[str, Alert]
-    ) -> Alert:
-        """Return an alert about failed checks with the tests that fail, and any other as it is.
-
-        `told` has the alerts that the channel knows, by their keys. Their logs are not read again.
-        """
-        facts = alert.facts
-        if "failing" not in facts:
-            return alert
-        known = told.get(alert.key)
-        if known and all(known.facts.get(name) == facts[name] for name in ("sha", "failing")):
-            kept = {name: known.facts[name] for name in TEST_FACTS if name in known.facts}
-            return replace(alert, facts=facts | kept)
-        pulls = self._boards[repository.key].pulls
-        pull = next(
-            (state.pull for state in pulls if state.pull.number == facts.get("number")), None
-        )
-        flaky = told.get(alert.key + _FLAKY)
-        if flaky and flaky.facts["sha"] != facts["sha"]:
-            flaky = None
-        commit = RedCommit(
-            sha=facts["sha"],
-            branch=f"#{pull.number}" if pull else facts["branch"],
-            failing=facts["failing"],
-            is_from_fork=pull is not None and pull.is_from_fork,
-            is_known=flaky is not None,
-        )
-        found = await self._failing_tests.facts_of(context, repository, commit)
-        if found is None:  # Nothing is learnt in this round.
-            return flaky or alert
-        if known or not found.get("is_flaky"):  # A failure that was real stays so until it ends.
-            return replace(alert, facts=facts | found | {"is_flaky": False})
-        found["can_rerun"] &= settings_of(context.settings, repository).write
-        return replace(alert, key=alert.key + _FLAKY, facts=facts | found)
+                self._health[repository.key] = BranchHealth()
 
     def _current_alerts(
-        self, repo: str, board: PullBoard, health: _Health, events: Collection[str]
+        self, repo: str, board: PullBoard, health: BranchHealth, events: Collection[str]
     ) -> list[Alert]:
         """Return all alerts that hold in a repository. Those of unwatched `events` are quiet."""
         review_hours = min(self._engine.settings.review_hours, _MOST_REVIEW_HOURS)
@@ -198,69 +137,13 @@ class ForgeRound:
         return [replace(alert, is_quiet=_EVENTS[alert.kind] not in events) for alert in alerts]
 
 
-def _green_commits(board: PullBoard, health: _Health) -> dict[str, str]:
+def _green_commits(board: PullBoard, health: BranchHealth) -> dict[str, str]:
     """Return the commit of the default branch and of each pull request, if its checks pass."""
     passing = [state.pull for state in board.pulls if state.checks == "passing"]
     shas = {f"#{pull.number}": pull.head_sha for pull in passing}
     if health.colour == "green":
         shas[health.branch] = health.commits[0].sha
     return shas
-
-
-def _after_flaky_commit(alert: Alert, told: Mapping[str, Alert], health: _Health) -> Alert:
-    """Return a red branch's alert without blame for a commit that only flaky tests made red."""
-    earlier = told.get(alert.key) or told.get(alert.key + _FLAKY)
-    if not (alert.kind == "red" and earlier) or alert.facts.get("is_flaky"):
-        return alert
-    excused = (
-        earlier.facts["sha"] if earlier.facts.get("is_flaky") else earlier.facts.get("excused")
-    )
-    since = tuple(takewhile(lambda commit: commit.sha != excused, health.commits))
-    if len(since) in (0, len(health.commits)):
-        return alert
-    kept = {name: value for name, value in alert.facts.items() if name not in _BREAKAGE_FACTS}
-    if told.get(alert.key):  # The suspects were settled when the alert was first made.
-        blame = {name: earlier.facts[name] for name in _BREAKAGE_FACTS if name in earlier.facts}
-    else:
-        blame = _facts_of(Breakage(since, excused))
-    return replace(alert, facts=kept | blame | {"excused": excused})
-
-
-async def _health_of(engine: Engine, repository: Repository) -> _Health:
-    """Return the state of the default branch, going by its latest commit with a verdict."""
-    forge = await engine.forges.of(repository)
-    branch = await default_branch(engine, repository)
-    history = await forge.history(branch) if branch else []
-    unchecked = 0
-    for index, commit in enumerate(history):
-        checks = await forge.checks(commit.sha, branch)
-        if checks is None:
-            unchecked += 1
-        if unchecked > _MOST_UNCHECKED:
-            break
-        undecided = [newer.sha for newer in history[:index]]
-        health = _Health(branch=branch or "", commits=history[index:], undecided=undecided)
-        if checks and checks.state == "passing":
-            return replace(health, colour="green")
-        if checks and checks.failing:
-            breakage = await breakage_of(forge, history[index:], branch)
-            facts: dict[str, Any] = {"kind": "red", "branch": branch, "sha": commit.sha}
-            facts |= {"failing": list(checks.failing)} | _facts_of(breakage)
-            return replace(health, colour="red", facts=facts)
-    return _Health()
-
-
-def _facts_of(breakage: Breakage) -> dict[str, Any]:
-    """Return the facts of a breakage: its culprit and author if known, and else its range."""
-    first = breakage.first_red
-    green = breakage.last_green
-    facts = {"first": first.sha, "green": green}
-    if breakage.culprit:
-        person = {"account": first.account, "author": [first.author, first.email]}
-        return facts | person | {"title": first.subject, "url": first.url}
-    repository_page = first.url.rpartition("/commit/")[0]
-    url = f"{repository_page}/compare/{green}...{first.sha}" if green else first.url
-    return facts | {"suspects": len(breakage.suspects), "url": url}
 
 
 def _pull_alert(
@@ -310,7 +193,7 @@ def _alerts_for_reviewers(repo: str, state: PullState, overdue: datetime) -> Ite
             yield alert("overdue", **request, since=asked_at.isoformat())
 
 
-def _ending(board: PullBoard, health: _Health, alert: Alert) -> str | None:
+def _ending(board: PullBoard, health: BranchHealth, alert: Alert) -> str | None:
     """Say how an alert that no longer holds has ended, or return None while that is not known."""
     if alert.kind == "red":
         # While a red commit's checks run again, the verdict is that of an older commit.

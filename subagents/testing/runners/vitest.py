@@ -14,11 +14,11 @@ def _prepare(harness: Harness) -> None:
     options = ["--reporter=junit", "--outputFile.junit={report}"]
     files, names = files_and_names(harness.tests)
     if harness.tests:
-        options += ["--coverage.enabled=false", "--passWithNoTests", *files]
+        options += ["--coverage.enabled=false", "--passWithNoTests=true"]
     if names:
         patterns = (escape(name).replace(" > ", " (?:> )?") for name in names)
         options.append(f"--testNamePattern=^ ?(?:{'|'.join(patterns)})(?: |$)")
-    add_node_options(harness, "vitest", options=options)
+    add_node_options(harness, "vitest", options=options, files=files)
 
 
 def _id_of(file: str, name: str) -> str:

@@ -30,6 +30,12 @@ function addOptions(options) {
   process.argv = [...kept.slice(0, end), ...options, ...kept.slice(end)];
 }
 
+// Returns a runner's arguments without its paths. A word after an option may be that one's value.
+function withoutPaths(words) {
+  const mayBeValue = (index) => /^-(?!-test$|-run$|-globals$)[^=]*$/.test(words[index - 1]);
+  return words.filter((word, index) => /^-|^run$/.test(word) || mayBeValue(index));
+}
+
 function hookJest() {
   const { report, options } = takeHarness("jest", "json");
   addOptions(options);
@@ -44,15 +50,16 @@ function hookJest() {
 
 function hookVitest() {
   const hasReporter = process.argv.some((word) => word.startsWith("--reporter"));
-  const { options } = takeHarness("vitest", "xml");
-  addOptions(hasReporter ? options : ["--reporter=default", ...options]);
+  const { options, files } = takeHarness("vitest", "xml");
+  if (files.length) {
+    const [node, script, ...words] = process.argv;
+    process.argv = [node, script, ...withoutPaths(words)];
+  }
+  addOptions([...(hasReporter ? [] : ["--reporter=default"]), ...options, ...files]);
 }
 
 function runNodeTest(words) {
   const { report, options, files } = takeHarness("node_test", "json");
-  // A word after any other option may be that option's value.
-  const mayBeValue = (index) => /^-[^=]*$/.test(words[index - 1]) && words[index - 1] !== "--test";
-  const isFile = (word, index) => !word.startsWith("-") && !mayBeValue(index);
   const chosen = files.filter((file) => fs.existsSync(file));
   if (files.length && !chosen.length) {
     fs.writeFileSync(report, '{"cases": []}');
@@ -62,7 +69,7 @@ function runNodeTest(words) {
   const has = (name) => words.some((word) => word.split("=")[0] === name);
   if (!has("--test-reporter")) options.push("--test-reporter=spec");
   if (!has("--test-reporter-destination")) options.push("--test-reporter-destination=stdout");
-  const own = chosen.length ? words.filter((word, index) => !isFile(word, index)) : words;
+  const own = chosen.length ? withoutPaths(words) : words;
   const { spawnSync } = require("child_process");
   const ended = spawnSync(process.execPath, [...options, ...own, ...chosen], { stdio: "inherit" });
   process.exitCode = ended.status === null ? 1 : ended.status;

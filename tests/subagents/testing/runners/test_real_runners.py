@@ -86,3 +86,16 @@ def test_an_example_of_rusts_keeps_its_id_when_it_moves(gofer, start, workspace)
     base = gofer("test", "--json").json["base"]
 
     assert (base["also_failing"], base["new"]) == (["src/lib.rs - f"], [])
+
+
+@pytest.mark.parametrize("runner", ["jest", "vitest", "node:test"])
+def test_a_chosen_file_takes_the_place_of_the_commands_own_paths(gofer, start, workspace, runner):
+    sample = start(runner)
+    file = sample.passing.partition("::")[0]
+    other = file.replace("pay", "tax")
+    (workspace / "api" / other).write_text(sample.files[file].replace("1099", "1100"))
+    command = f"{sample.command} test" if runner == "vitest" else sample.command
+
+    ran = gofer("test", "--run", command, "--only", other, "--json").json
+
+    assert ran["counts"] == {"passed": 2, "failed": 0, "skipped": 1}
