@@ -1,4 +1,7 @@
-"""A checkout of Gofer's own. Its `.git` is for the shell: Gofer goes by a private one."""
+"""A checkout of Gofer's own. Its `.git` is for the shell: Gofer goes by a private one.
+
+The shell may spoil the one in the tree, so snapshots, commits and pushes never use that.
+"""
 
 import asyncio
 import os

@@ -1,4 +1,8 @@
-"""Messages that arrive during a run, and reach its agent at the next step."""
+"""Messages that arrive during a run, and reach its agent at the next step.
+
+A message that steers is a queued turn too. It is stored at once, and simply runs if the agent never
+answered to it.
+"""
 
 import asyncio
 from dataclasses import dataclass, field

@@ -1,4 +1,7 @@
-"""Token counts, and ways to cut a text or a prompt down to a number of tokens."""
+"""Token counts, and ways to cut a text or a prompt down to a number of tokens.
+
+The counts are cautious estimates, since no tokenizer for these models runs offline.
+"""
 
 import re
 from collections.abc import Iterator

@@ -1,4 +1,8 @@
-"""Turning a time that has come into a job, and writing down how that job went."""
+"""Turning a time that has come into a job, and writing down how that job went.
+
+Schedules are read from their table once a minute. DBOS's scheduler would tick twice in a repeated
+hour, and by default not at all for a time that passed while every process was down.
+"""
 
 import asyncio
 from datetime import datetime, timedelta

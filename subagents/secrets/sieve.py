@@ -1,6 +1,8 @@
 """A fast first pass that rules out the shapes of secret that are not in a long text.
 
 pydantic-core has Rust's regex engine, which does this many times faster than Python's.
+
+RE2 would too, but has no wheel for Alpine, or for macOS before 15.
 """
 
 import re

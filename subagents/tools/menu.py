@@ -1,4 +1,8 @@
-"""The tools that a request describes: the everyday ones, and those that the agent has loaded."""
+"""The tools that a request describes: the everyday ones, and those that the agent has loaded.
+
+This is not pydantic-ai's `ToolSearch`, which refuses a call of a tool until that has been searched
+for.
+"""
 
 import json
 from collections.abc import Mapping, Sequence

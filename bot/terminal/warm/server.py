@@ -1,4 +1,8 @@
-"""The warm process. It never runs a command itself, so it keeps nothing of any caller's."""
+"""The warm process. It never runs a command itself, so it keeps nothing of any caller's.
+
+It is stopped by taking away its lock file, since a process number means nothing in a home that
+containers share.
+"""
 
 import atexit
 import gc

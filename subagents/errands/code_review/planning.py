@@ -1,4 +1,8 @@
-"""Plans the calls of a review: as few as read the whole change, within the review's budget."""
+"""Plans the calls of a review: as few as read the whole change, within the review's budget.
+
+A review remembers how it was cut. Packing the files anew after a push would shift every part, and
+none would be cached.
+"""
 
 import asyncio
 import json

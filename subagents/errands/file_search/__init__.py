@@ -1,4 +1,7 @@
-"""Finds the lines that answer a question. The model picks words and hits, and git searches."""
+"""Finds the lines that answer a question. The model picks words and hits, and git searches.
+
+The model picks hits by their numbers, so it cannot invent a place.
+"""
 
 import asyncio
 import re

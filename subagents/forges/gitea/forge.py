@@ -1,4 +1,7 @@
-"""The parts of Gitea's API that differ from GitHub's."""
+"""The parts of Gitea's API that differ from GitHub's.
+
+The rest is a copy of GitHub's, so both share gidgethub's client and most of their readers.
+"""
 
 import re
 from collections.abc import AsyncIterator

@@ -1,4 +1,8 @@
-"""Gets pull requests' sizes and conflicts from git, which costs no request and no wait."""
+"""Gets pull requests' sizes and conflicts from git, which costs no request and no wait.
+
+GitHub would want a request for each, again whenever the base moves, and may answer that it does not
+know yet.
+"""
 
 import asyncio
 import re

@@ -102,8 +102,11 @@ class Harness:
         return self.selection.tests
 
     def mentions(self, text: str) -> bool:
-        """Return whether the command, a script that it names or the Makefile holds some text."""
-        for name in ("Makefile", *files_named_in(self.script)):
+        """Return whether the command, or a script or Makefile that it runs, holds some text."""
+        names = files_named_in(self.script)
+        if "make" in names:
+            names.add("Makefile")
+        for name in names:
             file = resolve_inside(self.tree, name)
             if file and text.encode() in (read_regular(file, _LONGEST_SCRIPT) or b""):
                 return True

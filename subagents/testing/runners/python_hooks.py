@@ -30,7 +30,7 @@ except ImportError:
     sys.modules["sitecustomize"] = this_module
 """
 _ASSIGNMENT = re.compile(r"(?<![\w${])PYTHONPATH=(?=[^\s;])")
-_PROGRAMS = ("python", "python3", "pytest", "uv", "poetry")
+_PROGRAMS = ("python", "python3", "pytest", "coverage", "uv", "poetry")
 _ADD_TO_PATH = 'export PYTHONPATH="$GOFER_HARNESS/python${PYTHONPATH:+:$PYTHONPATH}"'
 _WRAPPER = f"""
 [[ $PYTHONPATH == "$GOFER_HARNESS"/* ]] || {_ADD_TO_PATH}

@@ -1,4 +1,8 @@
-"""The one way that text reaches a forge: allowed, screened, approved, posted once and logged."""
+"""The one way that text reaches a forge: allowed, screened, approved, posted once and logged.
+
+What was posted is known by marks on the forge and not by a table, since a reply can be lost, and a
+CI job has no database.
+"""
 
 import hashlib
 import re

@@ -1,6 +1,9 @@
 """The tools of MCP servers, as tools for an agent.
 
 Whatever a server says of its tools, they count as reaching outside.
+
+They are not pydantic-ai's `MCPToolset`, which would go around `execute`, and so around rules,
+approvals and redaction.
 """
 
 from __future__ import annotations

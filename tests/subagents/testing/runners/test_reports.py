@@ -289,3 +289,9 @@ def test_a_file_chooses_its_tests(gofer, project, command):
     project(command, a="pass").write({"test_other.py": suite(b="assert False")})
 
     assert gofer("test", "--only", "./test_app.py").code == 0
+
+
+def test_a_makefile_that_the_command_does_not_run_keeps_no_hook_out(gofer, project):
+    project(UNITTEST, a="pass").write({"Makefile": "other:\n\tPYTHONPATH=. true\n"})
+
+    assert gofer("test", "--json").json["counts"] == {"passed": 1, "failed": 0, "skipped": 0}
