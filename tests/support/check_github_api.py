@@ -102,11 +102,10 @@ class Description:
             status := min({"200", "201"} & self.operation(template)["responses"].keys(), default="")
         ):
             return 200, {}, b"A log."
-        examples = self.content(template, status).get("examples")
-        if not examples:  # Starting jobs again is answered with an empty object.
-            return int(status), {"Content-Type": "application/json"}, b"{}"
-        first = next(iter(examples.values()))
+        first = next(iter(self.content(template, status)["examples"].values()))
         value = self.resolve(first)["value"]
+        if value is None:  # This is how the description gives an empty object.
+            value = {}
         body = json.dumps(self.resolve(value)["value"] if "$ref" in value else value).encode()
         return 200, {"Content-Type": "application/json"}, body
 
