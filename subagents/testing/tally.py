@@ -70,6 +70,12 @@ class TestTally:
         return {*self.times_failed, *(failure.id for failure in self.named_failures)}
 
     @property
+    def passed_tests(self) -> list[str]:
+        """Return the tests of the latest run that have never failed, in their order."""
+        failed = self.failed_tests
+        return [test for test in self.ran_tests if test not in failed]
+
+    @property
     def knows_each_test(self) -> bool:
         """Return whether the tests have run, and no run has failed for a reason with no name."""
         return self.has_report and self.runs > 0 and self.failures == self.explained_failures

@@ -115,8 +115,7 @@ class GroupSearch:
         for broken, tally in splitter.breaks.items():
             if broken not in self.breaks:
                 whole = await self._tally_of(broken, ())
-                passed = set(whole.ran_tests) - whole.failed_tests
-                if tally.failed_tests and tally.failed_tests <= passed:
+                if tally.failed_tests and tally.failed_tests.issubset(whole.passed_tests):
                     return False
                 self.breaks[broken] = tally
         return True
@@ -129,8 +128,8 @@ class GroupSearch:
         if may_lack_tests and tally.knows_each_test and len(tips) > 1:
             on_trunk = await self._tally_of((), ())
             ran = set(tally.ran_tests)
-            passing = [test for test in on_trunk.ran_tests if test not in on_trunk.failed_tests]
-            await self._search_missing(tips, [test for test in passing if test not in ran])
+            missing = [test for test in on_trunk.passed_tests if test not in ran]
+            await self._search_missing(tips, missing)
         # The default branch's tests are not all: a branch may add one that another leaves out.
         rest = splitter.without(tips, set_up_changers)
         if set_up_changers and len(rest) > 1:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from subagents.testing.runners.harness import Case, Harness, Report, TestRunner
-from subagents.testing.runners.junit import dotted_id, read_junit
+from subagents.testing.runners.junit import dotted_id, read_build_reports
 
 _REPORTS = "**/test-results/**/TEST-*.xml"
 # A log leaves out the package, so its IDs are shorter than a report's.
@@ -26,14 +26,7 @@ def _id_of(class_name: str, name: str) -> str:
 
 
 def _read(harness: Harness) -> Iterator[Report]:
-    if not harness.is_expected(_REPORTS):
-        return
-    # Beside a failed test, another project may have failed to compile, which no report shows.
-    has_projects = any(harness.tree.glob("*/build.gradle*"))
-    for data in harness.reports_in_tree(_REPORTS):
-        cases = read_junit(data, _id_of).cases
-        has_failed = any(case.status == "failed" for case in cases)
-        yield Report(cases, has_stopped_early=has_projects and has_failed)
+    return read_build_reports(harness, _REPORTS, _id_of, module_files="*/build.gradle*")
 
 
 def _failures_in_log(log: str) -> Iterator[Case]:

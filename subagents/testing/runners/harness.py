@@ -151,7 +151,7 @@ class Harness:
                 raise UnreadableReport("is cut short") from None
 
     def expect_in_tree(self, pattern: str) -> None:
-        """Note the files that match a glob before the run, so that they are not taken for its."""
+        """Note the files that match a glob before the run, so that only new ones are read."""
         self._files_before[pattern] = _stamps(self.tree, pattern)
 
     def is_expected(self, pattern: str) -> bool:

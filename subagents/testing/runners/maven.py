@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterator
 
 from subagents.testing.runners.harness import Case, Harness, Report, TestRunner
-from subagents.testing.runners.junit import read_junit
+from subagents.testing.runners.junit import read_build_reports
 
 _REPORTS = "**/target/*-reports/TEST-*.xml"
 # Surefire 2 prints `rounds(shop.RateTest)`, and Surefire 3 `shop.RateTest.rounds`.
@@ -34,14 +34,7 @@ def _id_of(class_name: str, name: str) -> str:
 
 
 def _read(harness: Harness) -> Iterator[Report]:
-    if not harness.is_expected(_REPORTS):
-        return
-    # A module that fails keeps those after it from being tested.
-    has_modules = any(harness.tree.glob("*/pom.xml"))
-    for data in harness.reports_in_tree(_REPORTS):
-        cases = read_junit(data, _id_of).cases
-        has_failed = any(case.status == "failed" for case in cases)
-        yield Report(cases, has_stopped_early=has_modules and has_failed)
+    return read_build_reports(harness, _REPORTS, _id_of, module_files="*/pom.xml")
 
 
 def _failures_in_log(log: str) -> Iterator[Case]:
