@@ -34,7 +34,8 @@ class TestFailure:
     # The files that its traceback names.
     files: tuple[str, ...] = field(default=(), metadata=_NOT_IN_JSON)
     # One ID can fail several times in a run: in subtests, or in two packages with the same names.
-    times: int = field(default=1, metadata=_NOT_IN_JSON)
+    # For each time, this says in which of the reports with that ID it did, counting from 0.
+    places: tuple[int, ...] = field(default=(0,), metadata=_NOT_IN_JSON)
     # Whether its history shows that it both passes and fails on the same files.
     is_flaky: bool = field(default=False, metadata=_NOT_IN_JSON)
 
@@ -80,7 +81,10 @@ class TestRun:
     ran_tests: tuple[str, ...] = field(default=(), metadata=_NOT_IN_JSON)
     # Whether the runner runs chosen tests in the order in which they are given.
     keeps_order: bool = field(default=False, metadata=_NOT_IN_JSON)
-    # The runner gave up before it had run every test, as at a first failure or a failed import.
+    # How many reports each of the known runners has written.
+    reports_by_runner: tuple[int, ...] = field(default=(), metadata=_NOT_IN_JSON)
+    # More may be wrong than the named failures: the runner gave up, as at a failed import, or a
+    # later part of the command was not reached or did not pass.
     has_stopped_early: bool = field(default=False, metadata=_NOT_IN_JSON)
     # The chosen tests that the tree lacks or skips, going by a whole report.
     absent_tests: tuple[str, ...] = field(default=(), metadata=_NOT_IN_JSON)
@@ -122,7 +126,7 @@ class TestRun:
         if base.new:
             return f"{failures}, {len(base.also_failing)} also on {base.name}; {len(base.new)} new"
         if self.has_stopped_early:
-            return f"{failures}, also on {base.name}; the run stopped there"
+            return f"{failures}, also on {base.name}; the rest is not known to pass"
         return f"{failures}, also on {base.name}; none new"
 
     @property

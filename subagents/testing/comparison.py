@@ -1,5 +1,6 @@
 """Telling a tree's new failures from those that its base has too."""
 
+from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -34,8 +35,8 @@ async def failing_on_base(
             if not passing or (await here(passing)).failed_tests.issuperset(passing):
                 return set()
     whole = await on_base(())
-    times_on_base = {failure.id: failure.times for failure in whole.named_failures}
-    old = {each.id for each in failures if each.times <= times_on_base.get(each.id, 0)}
+    places = {failure.id: failure.places for failure in whole.named_failures}
+    old = {each.id for each in failures if Counter(each.places) <= Counter(places.get(each.id))}
     return old if whole.knows_each_test or len(old) == len(failing) else None
 
 

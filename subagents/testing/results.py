@@ -1,11 +1,10 @@
 """Turning what the runners have reported into the named results of a test run."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from subagents.base.files import read_regular, resolve_inside
 from subagents.base.text import listed, one_line, shorten
 from subagents.core.test_run import TestCounts, TestFailure, TestRun
 from subagents.settings.schema import RepoSettings
@@ -21,10 +20,6 @@ _LONGEST_TRACEBACK = 50_000
 _MOST_FILES = 20
 _LONGEST_ID_LIST = 200
 _FILE_IN_TRACEBACK = re.compile(r"(?<![\w./@-])((?:[\w@.-]+/)*[\w.-]+\.\w{1,5})(?::\d|\", line \d)")
-_LONGEST_MANIFEST = 200_000
-_NPM_TEST_SCRIPT = re.compile(r'"test"\s*:\s*"((?:[^"\\]|\\.)*)"')
-_RUNS_NPM_SCRIPT = re.compile(r"\b(?:p?npm|yarn)\b")
-_RUNS_TESTS = re.compile(r"(?!cd ).*(?:test|jest|mvn|gradle)")
 # A test that is reported twice has the graver of its two results.
 _GRAVITY = {"skipped": 0, "passed": 1, "failed": 2}
 
@@ -37,14 +32,16 @@ def with_named_results(
 ) -> TestRun:
     """Return a run with its tests' results, and as no pass if those are in doubt. This blocks."""
     try:
-        reports = read_reports(harness, commands)
+        by_runner = read_reports(harness, commands)
     except UnreadableReport as problem:
         return _without_report(run, f"but its report {problem}", clean)
+    reports = [report for reports in by_runner for report in reports]
     if reports:
         run = _with_reports(run, reports, chosen, clean)
+        run = replace(run, reports_by_runner=tuple(map(len, by_runner)))
         if commands.test_only:  # The operator's command may run them in any order.
             run = replace(run, keeps_order=False)
-        if run.status == "failed" and (run.code is None or _has_unreached_part(harness, reports)):
+        if run.status == "failed" and run.code is None:
             return replace(run, has_stopped_early=True)
         return run
     if chosen and not commands.test_only:
@@ -53,23 +50,7 @@ def with_named_results(
             "know the runner"
         )
         return _without_report(run, reason, clean)
-    if chosen and run.status == "passed":
-        return replace(run, detail=f"{run.detail}, with no report to show which tests ran")
     return _with_failures_from_output(run, clean)
-
-
-def _has_unreached_part(harness: Harness, reports: Sequence[Report]) -> bool:
-    """Return whether a failure has kept a later part of `pytest && npm test` from running."""
-    package = read_regular(resolve_inside(harness.tree, "package.json") or "", _LONGEST_MANIFEST)
-    npm_script = _NPM_TEST_SCRIPT.search((package or b"").decode(errors="replace"))
-    scripts = [harness.script]
-    if npm_script and _RUNS_NPM_SCRIPT.search(harness.script):
-        scripts.append(npm_script[1])
-    for script in scripts:
-        runs_tests = [bool(_RUNS_TESTS.match(part.strip())) for part in script.split("&&")]
-        if any(runs_tests[:-1]) and (len(reports) < sum(runs_tests) or not runs_tests[-1]):
-            return True
-    return False
 
 
 def _without_report(run: TestRun, reason: str, clean: Clean) -> TestRun:
@@ -91,21 +72,24 @@ def _with_failures_from_output(run: TestRun, clean: Clean) -> TestRun:
 def _with_reports(
     run: TestRun, reports: Sequence[Report], chosen: Sequence[str], clean: Clean
 ) -> TestRun:
-    cases = _merged_cases(reports)
+    reported = [case for report in reports for case in _merged(report.cases)]
+    cases = _merged(reported)
     if chosen:  # Some runners report the tests that they have passed over as skipped.
         wanted = set(chosen)
         cases = [
             case for case in cases if case.status != "skipped" or wanted & ids_that_choose(case.id)
         ]
-    numbers = Counter(case.status for case in cases)
+    # Two packages can each have a test with the same ID, and both count.
+    kept = {case.id for case in cases}
+    numbers = Counter(case.status for case in reported if case.id in kept)
     ran = "\n".join(case.id for case in cases if case.status != "skipped")
-    times = Counter(case.id for each in reports for case in each.cases if case.status == "failed")
+    places = _places_of_failures(reports)
     failed = [case for case in cases if case.status == "failed"]
     failures = zip(failed, _failures_of(failed, clean), strict=False)
     run = replace(
         run,
         counts=TestCounts(numbers["passed"], numbers["failed"], numbers["skipped"]),
-        failures=tuple(replace(failure, times=times[case.id]) for case, failure in failures),
+        failures=tuple(replace(each, places=tuple(places[case.id])) for case, each in failures),
         ran_tests=tuple(clean(ran).split("\n")) if ran else (),
         keeps_order=all(report.keeps_order for report in reports),
         has_stopped_early=any(report.has_stopped_early for report in reports),
@@ -119,16 +103,27 @@ def _with_reports(
     return run
 
 
-def _merged_cases(reports: Sequence[Report]) -> list[Case]:
-    """Return each test once, in the order in which they were first reported."""
+def _merged(reported: Sequence[Case]) -> list[Case]:
+    """Return each ID once, in the order in which they were first reported."""
     cases: dict[str, Case] = {}
-    for report in reports:
-        for reported in report.cases:
-            case = replace(reported, id=one_line(reported.id)) if "\n" in reported.id else reported
-            known = cases.get(case.id)
-            if known is None or _GRAVITY[case.status] > _GRAVITY[known.status]:
-                cases[case.id] = case
+    for each in reported:
+        case = replace(each, id=one_line(each.id)) if "\n" in each.id else each
+        known = cases.get(case.id)
+        if known is None or _GRAVITY[case.status] > _GRAVITY[known.status]:
+            cases[case.id] = case
     return list(cases.values())
+
+
+def _places_of_failures(reports: Sequence[Report]) -> dict[str, list[int]]:
+    """Return the `places` of each failed ID, as TestFailure describes them."""
+    places = defaultdict(list)
+    earlier_reports: Counter[str] = Counter()
+    for report in reports:
+        for case in report.cases:
+            if case.status == "failed":
+                places[case.id].append(earlier_reports[case.id])
+        earlier_reports.update({case.id for case in report.cases})
+    return places
 
 
 def _checked_against(chosen: Sequence[str], cases: Sequence[Case], run: TestRun) -> TestRun:

@@ -21,6 +21,7 @@ from subagents.sandbox.sandbox import Sandbox
 from subagents.settings.schema import RepoSettings, Settings
 from subagents.store.base import now
 from subagents.store.checkouts import TestRunRow
+from subagents.testing.cross_checks import checked_for_a_choice, checked_past_failures
 from subagents.testing.history import TestHistory, change_history
 from subagents.testing.installs import ensure_install
 from subagents.testing.run_files import RunFiles, Underlays, WrittenTree
@@ -111,7 +112,7 @@ class TestedTree:
         `may_connect` is asked before `setup` gets the registries on a fork's code. `on_output` gets
         what the commands print as they go, redacted and in whole lines.
         """
-        result = await self.attempt(sandbox, may_connect, on_output)
+        result = await self._attempt(sandbox, may_connect, on_output, looks_past_failures=True)
         if result.status != "not run":
             for reproduction in self.reproductions:
                 result = await self._checked_against(reproduction, result, sandbox, may_connect)
@@ -120,21 +121,9 @@ class TestedTree:
             lambda session: self._store(session, result, had_lack=had_lack)
         )
 
-    async def attempt(
-        self, sandbox: Sandbox, may_connect: AskForNetwork, on_output: OutputListener | None = None
-    ) -> TestRun:
-        """Run the tests and store nothing. Only a run of all of them is followed by `lint`."""
-        if await sandbox.problem():
-            return NO_SANDBOX
-        steps = StepRunner(self.context, sandbox, self.commands, may_connect, on_output)
-        try:
-            async with self.laid_out(steps) as written:
-                result = await steps.run_tests(written, self.selection, self.variables)
-                if self.commands.lint and self.selection == ALL_TESTS:
-                    result = replace(result, lint=await steps.run(self.commands.lint, written))
-                return result
-        except SetupFailed as failure:
-            return failure.result
+    async def attempt(self, sandbox: Sandbox, may_connect: AskForNetwork) -> TestRun:
+        """Run the tests, only to see how some of them end, and store nothing."""
+        return await self._attempt(sandbox, may_connect, None, looks_past_failures=False)
 
     def varied(self, selection: Selection, variables: Mapping[str, str]) -> Self:
         """Return this tree with other tests chosen, and with more variables for their command."""
@@ -152,6 +141,31 @@ class TestedTree:
                 row.result = asdict(replace(result, ran_tests=()))
 
         await self.context.database.write(replace_result)
+
+    async def _attempt(
+        self,
+        sandbox: Sandbox,
+        may_connect: AskForNetwork,
+        on_output: OutputListener | None,
+        *,
+        looks_past_failures: bool,
+    ) -> TestRun:
+        """Run the tests. Only a run of all of them is followed by `lint`."""
+        if await sandbox.problem():
+            return NO_SANDBOX
+        steps = StepRunner(self.context, sandbox, self.commands, may_connect, on_output)
+        try:
+            async with self.laid_out(steps) as written:
+                result = await steps.run_tests(written, self.selection, self.variables)
+                if self.selection.tests:
+                    return await checked_for_a_choice(result, steps, written)
+                if looks_past_failures:
+                    result = await checked_past_failures(result, steps, written)
+                if self.commands.lint:
+                    result = replace(result, lint=await steps.run(self.commands.lint, written))
+                return result
+        except SetupFailed as failure:
+            return failure.result
 
     async def _checked_against(
         self,

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import tempfile
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, replace
@@ -85,7 +86,7 @@ class StepRunner:
         if selection.tests and not commands.can_choose_tests:
             return TestRun("not run", CANNOT_CHOOSE)
         script = script_for(commands, selection.tests)
-        folder = tree.folder.resolve() / "harness"
+        folder = Path(tempfile.mkdtemp(prefix="harness-", dir=tree.folder.resolve()))
         harness = Harness(
             selection=ALL_TESTS if commands.test_only else selection,
             script=script,

@@ -47,16 +47,20 @@ def _prepare(harness: Harness) -> None:
 def _read(harness: Harness) -> Iterator[Report]:
     for data in harness.reports("cargo"):
         output = data.decode(errors="replace")
-        programs = len(_STARTS.findall(output))
-        if programs > len(_ENDS.findall(output)):
+        _before, *programs = _STARTS.split(output)
+        if len(programs) > len(_ENDS.findall(output)):
             raise UnreadableReport("is cut short")
-        # A failed test is listed twice, and its failure outweighs what it seems to be here.
-        cases = [
-            Case(_LINE.sub("", name), "skipped" if is_ignored else "passed")
-            for name, is_ignored in _TEST.findall(output)
-        ]
-        if programs:
-            yield Report([*cases, *_failures_in_log(output)])
+        yield from map(_report_of, programs)
+
+
+def _report_of(output: str) -> Report:
+    """Return the report of one test program. Two of them may have tests with the same names."""
+    # A failed test is listed twice, and its failure outweighs what it seems to be here.
+    cases = [
+        Case(_LINE.sub("", name), "skipped" if is_ignored else "passed")
+        for name, is_ignored in _TEST.findall(output)
+    ]
+    return Report([*cases, *_failures_in_log(output)])
 
 
 def _failures_in_log(log: str) -> Iterator[Case]:

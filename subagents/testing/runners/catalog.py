@@ -37,14 +37,14 @@ def prepare(harness: Harness, commands: RepoSettings) -> None:
         runner.prepare(harness)
 
 
-def read_reports(harness: Harness, commands: RepoSettings) -> list[Report]:
-    """Return what the runners have reported, or raise UnreadableReport."""
+def read_reports(harness: Harness, commands: RepoSettings) -> list[list[Report]]:
+    """Return what each runner has reported, or raise UnreadableReport."""
     if not commands.report:
-        return [report for runner in RUNNERS for report in runner.read(harness)]
+        return [list(runner.read(harness)) for runner in RUNNERS]
     reports = list(map(read_junit, harness.reports_in_tree(commands.report)))
     if not reports:
         raise UnreadableReport(f"is missing: it wrote no file like {commands.report}")
-    return reports
+    return [reports]
 
 
 def failures_in_log(log: str) -> list[Case]:

@@ -4,9 +4,8 @@ import re
 import shlex
 from collections.abc import Iterator
 
-from subagents.testing.runners.harness import Case, Harness, Report, TestRunner
+from subagents.testing.runners.harness import Case, Harness, Report, TestRunner, escape
 from subagents.testing.runners.junit import read_junit
-from subagents.testing.runners.node_hooks import escape
 
 _FAILED = re.compile(r"^[ \t]+\d+ - (.+?) \((?:Failed|Timeout|SEGFAULT|Subprocess aborted)\)", re.M)
 # CTest writes no report if it finds no test, or is asked for something else, as with `--version`.

@@ -7,8 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 
-from subagents.testing.runners.harness import Case, CaseStatus, Harness, Report, TestRunner
-from subagents.testing.runners.node_hooks import escape
+from subagents.testing.runners.harness import Case, CaseStatus, Harness, Report, TestRunner, escape
 
 _TEST_SPEAKS = re.compile(r"=== (?:RUN|CONT|NAME) +(\S+)")
 _TEST_ENDS = re.compile(r" *--- (PASS|FAIL|SKIP): (\S+) \(")

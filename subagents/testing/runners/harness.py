@@ -1,6 +1,7 @@
 """What a test command is given so that its runner reports each test, and runs the chosen ones."""
 
 import json
+import re
 import shlex
 import shutil
 from collections.abc import Callable, Iterable, Iterator
@@ -190,6 +191,11 @@ class TestRunner:
     # This turns a plain command of the runner into one that runs some tests in order, for a person
     # to type. It gives None for any other command.
     command_for: Callable[[str, Iterable[str]], str | None] = lambda script, tests: None
+
+
+def escape(text: str) -> str:
+    """Return a regular expression for just this text, which JavaScript, Go and CMake all read."""
+    return re.sub(r"[\\^$.|?*+()\[\]{}]", r"\\\g<0>", text)
 
 
 def _stamps(folder: Path, pattern: str) -> dict[Path, FileStamp]:

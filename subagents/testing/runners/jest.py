@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from subagents.testing.runners.harness import Case, Harness, TestRunner
-from subagents.testing.runners.node_hooks import add_node_options, escape, files_and_names
+from subagents.testing.runners.harness import Case, Harness, TestRunner, escape
+from subagents.testing.runners.node_hooks import add_node_options, files_and_names
 
 _FILE_OR_FAILURE = re.compile(r"^ ?(?:FAIL|PASS) +(\S+\.[cm]?[jt]sx?)(?: \(.*)?$|^  ● (.+)$", re.M)
 

@@ -37,8 +37,3 @@ def files_and_names(tests: Sequence[str]) -> tuple[list[str], list[str]]:
         files.append(file)
         names.append(name)
     return (list(dict.fromkeys(files)) if all(files) else [], names if all(names) else [])
-
-
-def escape(text: str) -> str:
-    """Return a regular expression for just this text, which JavaScript, Go and CMake all read."""
-    return re.sub(r"[\\^$.|?*+()\[\]{}]", r"\\\g<0>", text)

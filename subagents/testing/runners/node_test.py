@@ -6,8 +6,8 @@ Its own JUnit reporter does not say in which file a test is.
 import re
 from collections.abc import Iterator
 
-from subagents.testing.runners.harness import Case, Harness, TestRunner
-from subagents.testing.runners.node_hooks import add_node_options, escape, files_and_names
+from subagents.testing.runners.harness import Case, Harness, TestRunner, escape
+from subagents.testing.runners.node_hooks import add_node_options, files_and_names
 
 # Neither the `spec` format nor TAP gives the suites beside a failure, so a log's IDs lack them.
 _FAILED_IN_SPEC = re.compile(

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from subagents.testing.runners.harness import Case, Harness, Report, TestRunner
+from subagents.testing.runners.harness import Case, Harness, Report, TestRunner, escape
 from subagents.testing.runners.junit import read_junit
-from subagents.testing.runners.node_hooks import add_node_options, escape, files_and_names
+from subagents.testing.runners.node_hooks import add_node_options, files_and_names
 
 _FAILED = re.compile(r"^ FAIL  (?:\|\S+\| +)?(\S+)(?: > (.+)| \[ .+ \])$", re.M)
 

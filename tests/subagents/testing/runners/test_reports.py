@@ -68,13 +68,22 @@ def test_a_test_that_ends_the_runner_with_0_is_no_pass(gofer, project, command):
 
 def test_names_reach_the_operators_command_as_data(gofer, make_repo):
     make_repo("api")
-    configure(test="false", test_only="printf '<%s>' {tests}")
+    configure(test="false", test_only="printf '<%s>' {tests} | grep 'a b'")
 
     ran = gofer("test", "--only", "a b", "--only", "$(echo x)'; false", "--json")
     option = gofer("test", "--only=--config=evil", "--json")
 
     assert (ran.code, ran.json["output"]) == (0, "<a b><$(echo x)'; false>")
     assert (option.code, "is not a test's ID" in option.json["error"]) == (2, True)
+
+
+def test_a_command_that_passes_for_any_name_is_no_pass(gofer, make_repo):
+    make_repo("api")
+    configure(test="false", test_only="echo 0 tests match {tests}")
+
+    ran = gofer("test", "--only", "typo", "--json").json
+
+    assert (ran["status"], "Set report" in ran["detail"]) == ("not_run", True)
 
 
 @pytest.mark.parametrize(
@@ -198,6 +207,8 @@ def test_with_only_a_report_no_test_can_be_chosen(gofer, make_repo):
     [
         f"{PYTEST} -x",
         f"{PYTEST} -k 'not b' && {PYTEST} -k test_b",
+        f"set -e; {PYTEST} -k 'not b'; {UNITTEST} -k test_b",
+        f"{PYTEST} -k 'not b' || failed=1; grep -q 1 app.py || failed=1; exit $failed",
         f"{PYTEST} -k 'not b'; sleep 60",
     ],
 )
@@ -211,7 +222,26 @@ def test_a_run_that_stopped_at_an_old_failure_does_not_say_none_new(
     ran = gofer("test")
 
     assert (ran.code, "none new" in ran.out) == (1, False)
-    assert "sleep" in command or "also on main; the run stopped there" in ran.out
+    assert "sleep" in command or "also on main; the rest is not known to pass" in ran.out
+
+
+def test_a_script_whose_other_steps_pass_has_none_new(gofer, project):
+    api = project(f"{PYTEST} && test -f app.py", a="assert False", b="pass")
+    api.write({"app.py": "RATE = 2\n"})
+
+    assert "1 failure, also on main; none new" in gofer("test").out
+
+
+def test_the_same_name_failing_in_another_package_is_new(gofer, make_repo):
+    configure(test=f"for each in a b; do (cd $each; {UNITTEST}) || failed=1; done; exit $failed")
+    tests = {f"{package}/test_app.py": suite(rate="assert app.RATE") for package in "ab"}
+    api = make_repo("api", tests | {"a/app.py": "RATE = 0\n", "b/app.py": "RATE = 1\n"})
+    api.write({"a/app.py": "RATE = 1\n", "b/app.py": "RATE = 0\n"})
+
+    ran = gofer("test", "--json").json
+
+    assert ran["base"]["new"] == ["test_app.T.test_rate"]
+    assert ran["counts"] == {"passed": 1, "failed": 1, "skipped": 0}
 
 
 async def test_an_agent_hears_of_the_base_and_a_choice_is_not_the_cards_result(
