@@ -6,6 +6,9 @@ from functools import partial
 from sqlalchemy.orm import Session
 
 from subagents.admin.retention import SWEEP_SECONDS
+from subagents.automation.round import start_forge_tasks
+from subagents.automation.see_through.job import SEE_THROUGH
+from subagents.automation.tasks import FORGE_TASK
 from subagents.base.errors import GitError
 from subagents.conversations.turn_job import TURN
 from subagents.conversations.upkeep.opening_job import OPEN_PULL_REQUEST
@@ -27,7 +30,17 @@ from subagents.team.alerts.watcher import ALERT
 from subagents.testing.run_job import TEST
 from subagents.testing.search_job import SEARCH
 
-JOB_KINDS = (TURN, PIPELINE, SEARCH, TEST, SCHEDULE, OPEN_PULL_REQUEST, ALERT)
+JOB_KINDS = (
+    TURN,
+    PIPELINE,
+    SEARCH,
+    TEST,
+    SCHEDULE,
+    OPEN_PULL_REQUEST,
+    ALERT,
+    FORGE_TASK,
+    SEE_THROUGH,
+)
 
 # Conflicts are looked for this often, since nothing tells of a checkout's changes. A mirror is also
 # looked at whenever a fetch changes it.
@@ -82,8 +95,12 @@ class Background:
             Round("cleanup", self._clean_up, SWEEP_SECONDS, first_after=_FIRST_CLEANUP_SECONDS),
         ]
         if has_forge(settings):
-            rounds.append(Round("forges", partial(make_forge_round, engine), polling))
+            rounds.append(Round("forges", self._poll_forges, polling))
         return rounds
+
+    async def _poll_forges(self) -> None:
+        await make_forge_round(self._engine)
+        await start_forge_tasks(self._engine)
 
     async def _clean_up(self) -> None:
         """Delete old history, long-paused schedules, done jobs and the rows of dead processes."""

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 # Each front end has only some of these.
 _PURPOSES = {
     "see where things stand": "gitstatus prs radar watch standup",
-    "finish a change": "commitmsg commit-msg test review hook share",
+    "finish a change": "commitmsg commit-msg test prove review hook share",
     "understand something": "explain bisect flaky search summarize",
     "hand work to an agent": "ask subagent pipeline schedule memory listen stop undo mcp",
     "set Gofer up": "demo init doctor run repo link settings worker warm health",

@@ -4,6 +4,11 @@ from collections import Counter
 
 from subagents.base.text import count
 from subagents.errands.code_review import Review
+from subagents.errands.code_review.findings import FindingProof, proof_of
+
+
+def status_in_words(proof: FindingProof) -> str:
+    return proof.status.replace("_", " ")
 
 
 def verdict(review: Review) -> str:
@@ -19,6 +24,9 @@ def verdict(review: Review) -> str:
         severities = Counter(finding.severity for finding in review.findings)
         listed = ", ".join(f"{number} {severity}" for severity, number in severities.items())
         words = f"{count(len(review.findings), 'finding')}: {listed}"
+        proofs = list(filter(None, map(proof_of, review.findings)))
+        if proofs:
+            words += f"; {sum(proof.status == 'reproduced' for proof in proofs)} reproduced"
     else:
         words = "No findings in the part that was read" if review.unread else "No findings"
     if review.style_notes:

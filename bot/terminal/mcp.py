@@ -1,4 +1,4 @@
-"""The errands and the radar as MCP tools, run as the person who started the client."""
+"""The errands, the radar and the proof as MCP tools, run as the person who started the client."""
 
 import asyncio
 import logging
@@ -6,6 +6,7 @@ import os
 import threading
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from importlib.metadata import version
 from typing import Any, cast
 
@@ -25,6 +26,7 @@ from subagents.settings import Settings
 from subagents.tools.errands import errand_tools
 from subagents.tools.execution import execute
 from subagents.tools.team import RADAR
+from subagents.tools.testing import PROVE
 from subagents.tools.tool import Tool
 
 log = logging.getLogger(__name__)
@@ -59,7 +61,7 @@ class McpHandlers:
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self._tools = {tool.name: tool for tool in (*errand_tools(engine.settings), RADAR)}
+        self._tools = {tool.name: tool for tool in (*errand_tools(engine.settings), RADAR, PROVE)}
         self.running: set[asyncio.Task[types.CallToolResult]] = set()
 
     async def list_tools(self, *_: object) -> types.ListToolsResult:
@@ -98,6 +100,8 @@ class McpHandlers:
         """Run a tool as the person at the terminal. Any failure becomes an error result."""
         try:
             context = await self._engine.context(terminal_caller())
+            # The client asks its own user, so the call is as much a consent as `gofer prove` is.
+            context = replace(context, permissions=context.permissions.granting([PROVE.name]))
             async with context.step(tool.name) as step:
                 result = await execute(step, tool, arguments)
         except Exception as error:

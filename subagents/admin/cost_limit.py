@@ -8,6 +8,11 @@ from contextlib import asynccontextmanager
 from subagents.base.errors import LimitError
 from subagents.core.limits import NoRoomForReply, PlannedCall
 
+# A provider charges up to this many times the usual price for input that it writes to its cache.
+_CACHE_WRITE_FACTOR = 1.25
+# GOFER_ASSUMED_PRICE is in dollars for this many tokens.
+_TOKENS_PER_PRICE = 1e6
+
 
 class CostLimit(ABC):
     """Reserves room for each model call of one piece of work. A subclass says how calls count."""
@@ -56,3 +61,26 @@ class CostLimit(ABC):
     @abstractmethod
     def _refuse(self, most_cost: float) -> LimitError:
         """Return the error for a call that does not fit."""
+
+
+class AssumingCostLimit(CostLimit):
+    """A limit that counts the most a call can cost, and `assumed_price` where none is known."""
+
+    def __init__(self, dollars: float, assumed_price: float) -> None:
+        super().__init__(dollars)
+        self._assumed_price = assumed_price
+
+    def _most_cost(self, call: PlannedCall) -> float:
+        if call.max_cost_usd is None:
+            return self._assumed_cost(call.estimated_input_tokens + call.max_output_tokens)
+        return call.max_cost_usd * _CACHE_WRITE_FACTOR
+
+    def _cost(self, call: PlannedCall) -> float:
+        if call.used.cost_usd is not None:
+            return call.used.cost_usd
+        if call.used.tokens:
+            return self._assumed_cost(call.used.tokens)
+        return self._most_cost(call)
+
+    def _assumed_cost(self, tokens: int) -> float:
+        return tokens * self._assumed_price / _TOKENS_PER_PRICE

@@ -41,6 +41,7 @@ class ChangeCard:
     is_pushed: bool = False
     has_unpushed: bool = False
     may_push: bool = False
+    has_test_command: bool = False
     # Where the turn began and ended, if it can be undone.
     moments: tuple[WorkState, WorkState] | None = None
 
@@ -54,7 +55,8 @@ async def build_card(
     is_merging = len(current.parents) > 1
     has_unpushed = current.tree != await work.git.tree_of(current.parents[0]) or is_merging
     lacks_pull_request = topic.is_pushed and not topic.url
-    may_write = settings_of(context.settings, work.source).write and not topic.is_from_fork
+    commands = settings_of(context.settings, work.source)
+    may_write = commands.write and not topic.is_from_fork
     return ChangeCard(
         repo=work.source.name,
         files=tuple(await work.changes(topic.start, current.tree, "-M")),
@@ -68,6 +70,7 @@ async def build_card(
         is_pushed=topic.is_pushed,
         has_unpushed=has_unpushed,
         may_push=may_write and (has_unpushed or lacks_pull_request),
+        has_test_command=bool(commands.test),
         moments=(undo_state, current) if undo_state and undo_state.tree != current.tree else None,
     )
 

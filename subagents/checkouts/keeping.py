@@ -65,6 +65,9 @@ class CheckoutStore:
         """The folder that holds each checkout's files under its repository's name."""
         return self.folder / "trees"
 
+    def checkout_id(self, repository_key: str) -> str:
+        return f"{self._id}-{_short_hash(repository_key)}"
+
     async def open(self) -> list[tuple[Repository, CheckoutRow]]:
         """Wait for the store's lock, and return its checkouts as `stored` does.
 
@@ -211,7 +214,7 @@ class CheckoutStore:
     def _build_work(self, source: Repository, topic: Topic, name: str) -> TopicWork:
         """Return the object for work on `source`, whose own files would be in `trees / name`."""
         context = self._context
-        checkout_id = f"{self._id}-{_short_hash(source.key)}"
+        checkout_id = self.checkout_id(source.key)
         private = PrivateGit(
             name=source.name,
             path=source.path if isinstance(topic, InPlaceTopic) else self.trees / name,

@@ -59,6 +59,8 @@ class Topic:
     approved: list[str] | None = None
     # The tree that the repository's formatter last left.
     formatted_tree: str = ""
+    # Whether the agent has been told that no test fails without this work.
+    was_told_of_missing_test: bool = False
     # A `Reproduction`, as JSON, for each flaky test that this work is to mend.
     reproductions: dict[str, dict[str, Any]] = field(default_factory=dict)
 

@@ -50,6 +50,8 @@ class TurnRequest:
 
     conversation: str | None = None
     words: str = ""
+    # False if no model reads the tools' results, as when a button is the whole turn.
+    has_agent: bool = True
 
 
 class Workbench:
@@ -79,6 +81,7 @@ class Workbench:
         # Shell commands take turns on this where they would otherwise share a copy of an install.
         self.shell_turn = asyncio.Lock()
         self._context = context
+        self.has_agent = turn_request.has_agent
         self._words = turn_request.words
         self._pinned_mirrors: dict[str, Repository] = {}
         # The checkouts of these topics have expired, but their pull requests go on.

@@ -95,7 +95,7 @@ async def load_history(context: Context, key: str, before: datetime) -> History:
     if stale_ids:
         deletion = delete(SummaryRow).where(SummaryRow.id.in_(stale_ids))
         await context.database.write(lambda session: session.execute(deletion))
-    if hidden_count:
+    if hidden_count and not context.is_for_forge:
         context.span.notice(
             f"Gofer left out {count(hidden_count, 'earlier turn')} of this conversation that had "
             "access to repositories which are not available here now."

@@ -32,6 +32,11 @@ class ButtonCall:
     # The call that follows if this one succeeds. Its `is_all` then counts.
     then: "ButtonCall | None" = None
 
+    @property
+    def ends_the_turn(self) -> bool:
+        """Whether no agent is asked after this call and those that follow it."""
+        return self.is_all or bool(self.then and self.then.ends_the_turn)
+
 
 @dataclass(frozen=True)
 class Message:

@@ -111,7 +111,10 @@ class Turn:
                 if step.caller.at_terminal:
                     await expire_at_terminal(step.engine)
                 branch_name_words = "" if self._message.is_private else self._message.text
-                async with open_workbench(step, TurnRequest(self._key, branch_name_words)) as run:
+                call = self._message.call
+                has_agent = not (call and call.ends_the_turn)
+                request = TurnRequest(self._key, branch_name_words, has_agent=has_agent)
+                async with open_workbench(step, request) as run:
                     workbench = run.workbench
                     self._workbench = workbench
                     assert workbench

@@ -42,6 +42,8 @@ class BaseContext(ABC):
     channel: Channel | None = None
     # Whether the conversation is for the asker alone.
     is_private: bool = False
+    # Whether the answer goes to a forge unread. Its agents are then not told the channel's notes.
+    is_for_forge: bool = False
     # What a person typed for this turn. None for a subagent, a bot, a button or an unattended run.
     own_words: str | None = None
     # What Discord calls `server:ID`, `channel:ID` and `role:ID`, for the audit log.

@@ -90,6 +90,8 @@ class TestRun:
     absent_tests: tuple[str, ...] = field(default=(), metadata=_NOT_IN_JSON)
     # In a probe, the tests after which the probed one began to end differently.
     suspects: tuple[str, ...] = field(default=(), metadata=_NOT_IN_JSON)
+    # For each file whose changed lines were measured, those that no test ran.
+    unrun_lines: dict[str, tuple[int, ...]] = field(default_factory=dict, metadata=_NOT_IN_JSON)
     base: BaseComparison | None = None
 
     @classmethod

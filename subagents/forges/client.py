@@ -272,6 +272,8 @@ class Client(abc.GitHubAPI):
         if is_write:
             reason = shorten(one_line(str(error)), _LONGEST_REASON)
             cause = f"{name} rejected the change ({reason})."
+            if status in (403, 404) and "/statuses/" in path:
+                return f"{cause} Let {token} write Commit statuses."
             if status in (403, 404):
                 return (
                     f"{cause} Let {token} write Pull requests and Issues, "

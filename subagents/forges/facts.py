@@ -10,6 +10,7 @@ from subagents.base.errors import GoferError
 
 # A check that is `waiting` does not go on until a person approves it.
 CheckState = Literal["failing", "running", "waiting", "cancelled", "passing"]
+StatusState = Literal["success", "failure", "error"]
 Stance = Literal["asked", "approves", "objects", "withdrawn"]
 # What a forge itself says of a merge. It is `behind` if the head lacks commits of its base.
 MergeState = Literal["allowed", "behind", "blocked", "undecided"]
@@ -132,6 +133,16 @@ class CommitCheck:
 
 
 @dataclass(frozen=True)
+class CommitStatus:
+    """A status to set on a commit. `url` is where its details are."""
+
+    name: str
+    state: StatusState
+    description: str
+    url: str
+
+
+@dataclass(frozen=True)
 class Checks:
     """The summary of a commit's checks: the worst state, and the names that fail and pass."""
 
@@ -226,6 +237,7 @@ class ReviewThread:
 class Comment:
     """A comment on an issue or a pull request, or a review."""
 
+    id: int
     url: str
     author: str
     body: str
@@ -234,6 +246,13 @@ class Comment:
     about: str = ""
     # This is set for a comment on a pull request's change.
     thread: ReviewThread | None = None
+
+    @property
+    def key(self) -> str:
+        """What tells it from all other comments, even once it is edited. Each kind counts apart."""
+        if self.thread:
+            return f"line {self.id}"
+        return f"{'review' if self.about else 'comment'} {self.id}"
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """The interface that every kind of forge implements."""
 
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Protocol
 
 from subagents.forges.facts import (
@@ -9,6 +10,7 @@ from subagents.forges.facts import (
     CiJob,
     Comment,
     CommitCheck,
+    CommitStatus,
     Issue,
     LineComment,
     Protection,
@@ -35,6 +37,9 @@ class Forge(Protocol):
 
     async def require_write_access(self) -> None:
         """Raise ForgeError, with the fix, unless the token may push. This writes nothing."""
+
+    async def may_write(self, account: str) -> bool:
+        """Return whether an account may push to the repository."""
 
     async def pulls(self) -> list[PullRequest]:
         """Return the open pull requests, newest first."""
@@ -82,6 +87,15 @@ class Forge(Protocol):
 
     async def comments(self, issue: Issue) -> list[Comment]:
         """Return the comments, oldest first. For a pull request, reviews are included."""
+
+    async def recent_comments(self, since: datetime) -> list[tuple[int, Comment]]:
+        """Return the plain comments written or edited since a time, with their issues' numbers."""
+
+    async def set_status(self, sha: str, status: CommitStatus) -> None:
+        """Set a commit's status, in place of any with the same name."""
+
+    async def edit_comment(self, comment_id: int, body: str) -> None:
+        """Replace the text of a plain comment."""
 
     async def post_review(
         self, number: int, sha: str, body: str, comments: Sequence[LineComment]

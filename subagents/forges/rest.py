@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Sequence
 from dataclasses import replace
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any, ClassVar, TypeVar
 from urllib.parse import quote
 
@@ -14,6 +14,7 @@ from subagents.forges.facts import (
     CiJob,
     Comment,
     CommitCheck,
+    CommitStatus,
     FailedStep,
     ForgeError,
     Issue,
@@ -31,6 +32,7 @@ Json = dict[str, Any]
 T = TypeVar("T")
 
 FAILURES = ("failure", "error", "timed_out", "startup_failure")
+WRITING = ("write", "admin", "owner")
 _MOST_COMMITS = 50
 _MOST_ISSUES = 300
 
@@ -54,6 +56,7 @@ class RestForge:
         self._path = f"/repos/{quote(remote.path, errors='replace')}"
         # Each team's members, by the path that lists them; None if the token may not read them.
         self._teams: dict[str, list[str] | None] = {}
+        self._may_write: dict[str, bool] = {}
 
     @property
     def name(self) -> str:
@@ -89,6 +92,12 @@ class RestForge:
             )
         if not await self._client.accepts_push(self._path.removeprefix("/repos")):
             raise ForgeError(f"{token} may not push to {path}. Give it {self.push_scope}.")
+
+    async def may_write(self, account: str) -> bool:
+        """Return whether an account may push to the repository. The forge is asked only once."""
+        if account not in self._may_write:
+            self._may_write[account] = await self._ask_if_writer(account)
+        return self._may_write[account]
 
     async def pulls(self) -> list[PullRequest]:
         """Return the open pull requests, newest first. An archived repository has none."""
@@ -139,6 +148,26 @@ class RestForge:
     async def issue(self, number: int) -> Issue:
         return await self._client.get_one(f"{self._path}/issues/{number}", self._read_issue)
 
+    async def recent_comments(self, since: datetime) -> list[tuple[int, Comment]]:
+        def read(comment: Json) -> tuple[int, Comment]:
+            page = comment.get("issue_url") or comment["pull_request_url"]
+            return int(page.rpartition("/")[2]), read_comment(comment)
+
+        path = f"{self._path}/issues/comments?since={since.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
+        return await self._client.get_all(path, read)
+
+    async def set_status(self, sha: str, status: CommitStatus) -> None:
+        fields = {
+            "context": status.name,
+            "state": status.state,
+            "description": status.description,
+            "target_url": status.url,
+        }
+        await self._client.submit(f"{self._path}/statuses/{sha}", fields)
+
+    async def edit_comment(self, comment_id: int, body: str) -> None:
+        await self._client.change(f"{self._path}/issues/comments/{comment_id}", {"body": body})
+
     async def post_review(
         self, number: int, sha: str, body: str, comments: Sequence[LineComment]
     ) -> str:
@@ -188,6 +217,15 @@ class RestForge:
                 f"{self.name} did not ask {account} for a review. Check the account's name, and "
                 f"that it has access to {self._remote.path}."
             )
+
+    async def _ask_if_writer(self, account: str) -> bool:
+        path = f"{self._path}/collaborators/{quote(account, safe='')}/permission"
+        try:
+            return await self._client.get_one(path, lambda reply: reply["permission"] in WRITING)
+        except ForgeError as error:
+            if error.status != 404:
+                raise
+            return False
 
     async def _post_pull(self, head: str, base: str, **fields: object) -> str:
         """Open a pull request, and return its address in the form that `pulls` gives.
@@ -331,6 +369,7 @@ def state_of(outcome: str | None) -> CheckState | None:
 def read_comment(comment: Json) -> Comment:
     """Convert the API's JSON for a comment, or for a review."""
     return Comment(
+        id=int(comment["id"]),
         url=comment["html_url"],
         author=login_of(comment["user"]),
         body=comment.get("body") or "",

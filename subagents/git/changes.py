@@ -34,18 +34,22 @@ async def named_changes(repository: Repository, spec: str, default: str | None =
     label = f"{spec} in {repository.name}"
     range_ends = re.fullmatch(r"(.*?)\.{2,3}(.*)", spec)
     if range_ends:
-        start = await repository.commit(range_ends[1] or "HEAD")
+        start_name = range_ends[1] or "HEAD"
+        start = await repository.commit(start_name)
         end_name = range_ends[2] or "HEAD"
         head = await repository.commit(end_name)
         base = await _fork_point(repository, start, head)
-        return Changes("range", label, base, head, branch=await _find_branch(repository, end_name))
+        branch = await _find_branch(repository, end_name)
+        target = start_name if await _find_branch(repository, start_name) else start
+        return Changes("range", label, base, head, branch, target=target)
 
     head = await repository.commit(spec)
     is_branch = spec not in ("HEAD", "@") and await _find_branch(repository, spec)
     if is_branch:
         default = default or await _default_branch(repository)
         base = await _fork_point(repository, await repository.commit(default), head)
-        return Changes("range", f"{spec} against {default} in {repository.name}", base, head, spec)
+        label = f"{spec} against {default} in {repository.name}"
+        return Changes("range", label, base, head, spec, target=default)
 
     base = await _parent_or_empty_tree(repository, head)
     return Changes("range", f"commit {label}", base, head, branch=None)

@@ -46,6 +46,8 @@ class Changes:
     otherwise: Changes | None = None
     # The number of the pull request, if the changes are those of one.
     pull: int | None = None
+    # The revision that the changes are to be merged into, which may have moved on from `base`.
+    target: str | None = None
 
     @property
     def new_revision(self) -> str | None:

@@ -9,6 +9,14 @@ class JobFailed:
 
 
 @dataclass(frozen=True)
+class JobNotice:
+    """A few plain sentences, and the address of what they are about."""
+
+    text: str
+    url: str | None = None
+
+
+@dataclass(frozen=True)
 class JobInterrupted:
     """Gofer went down during work that is not safe to repeat."""
 

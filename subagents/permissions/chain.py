@@ -81,6 +81,15 @@ class Permissions:
             parent=self,
         )
 
+    def granting(self, tools: Iterable[str]) -> Permissions:
+        """Return these permissions once a person has approved all calls of `tools` in advance.
+
+        What a rule denies or asks about, and what the profile forbids, stays so.
+        """
+        tools = tuple(tools)
+        parent = self.parent.granting(tools) if self.parent else None
+        return replace(self, allow=(*self.allow, *parse_rules(tools)), parent=parent)
+
     def within(self, other: Permissions) -> Permissions:
         """Return permissions that allow only what both these and `other` allow."""
         profile = max(self.profile, other.profile, key=PROFILES.index)

@@ -106,7 +106,7 @@ class Settings:
     max_traces: int = 1000
 
     summary_prompt: str | None = None
-    # Dollars for all parts of one review.
+    # Dollars for all parts of one review, and as many for the tests that reproduce its findings.
     review_budget: Annotated[float, check_positive] = 0.10
     # Keep a process ready for the terminal's errands.
     warm: bool = False
@@ -200,6 +200,9 @@ class Settings:
     gitea_token: str | None = secret()
     # A review that was asked for this long ago is overdue.
     review_hours: Annotated[float, check_positive] = 24.0
+    # What one approval of See it through covers.
+    see_through_rounds: Annotated[int, check_positive] = 5
+    see_through_budget: Annotated[float, check_positive] = 1.0
     repos: dict[str, RepoSettings] = field(default_factory=dict)
 
     mirror_hosts: Annotated[tuple[str, ...], check_hosts] = ()

@@ -18,13 +18,14 @@ _SHELL_TOOLS = ("bash", "install_packages")
 _BASIC_TOOLS = (*_FILE_TOOLS, *_SHELL_TOOLS, "subagent", "task", "post_note", "read_notes")
 _PULL_REQUEST_TOOLS = ("open_pull_request", "update_pull_request")
 POSTING_TOOLS = ("post_review", "create_issue", "comment", *_PULL_REQUEST_TOOLS)
-_TESTING_TOOLS = ("run_tests", "bisect", "flaky")
+_TESTING_TOOLS = ("run_tests", "bisect", "flaky", "prove")
 _WORK_TOOLS = ("work_on", "merge_branch", "revert_commit", "radar", *_TESTING_TOOLS)
 _HISTORY_TOOLS = ("git_log", "git_show", "git_blame", "git_diff")
 _TEAM_TOOLS = ("read_channel", "remember")
 _FORGE_TOOLS = ("find_issues", "read_issue", *POSTING_TOOLS)
-# No agent has this tool. It is a button's, and rules may name it all the same.
+# No agent has these tools. They are buttons', and rules may name them all the same.
 RERUN_TOOL = "rerun_checks"
+POST_PROOF_TOOL = "post_proof"
 
 
 def errand_names() -> list[str]:
@@ -48,7 +49,7 @@ def check_tool_name(pattern: str, servers: Iterable[str]) -> None:
     `pattern` is a tool's name or a glob, and `servers` are the names of the MCP servers. What tools
     a server has is known only once it runs, so `gofer doctor` checks those.
     """
-    known = [*tool_names(), RERUN_TOOL]
+    known = [*tool_names(), RERUN_TOOL, POST_PROOF_TOOL]
     prefixes = list(map(server_prefix, servers))
     if any(fnmatchcase(name, pattern) for name in known):
         return

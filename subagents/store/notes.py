@@ -13,7 +13,7 @@ class NoteRow(Owned, Base):
 
     # Not a counter, so that an old menu cannot come to delete a newer note.
     id: Mapped[str] = mapped_column(primary_key=True)
-    # `server`, `channel:ID`, or in the terminal `workspace:PATH`.
+    # `server`, `channel:ID`, in the terminal `workspace:PATH`, or `repository:ADDRESS`.
     place: Mapped[str] = mapped_column(index=True)
     author: Mapped[str]
     text: Mapped[str]

@@ -2,15 +2,18 @@
 
 import os
 import unicodedata
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
 
-from sqlalchemy import select
+from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
+from subagents.base.concurrency import for_each
 from subagents.base.errors import LimitError, UsageError
 from subagents.core.caller import Caller
 from subagents.engine import Context
+from subagents.git.repository import Repository
 from subagents.secrets.redaction import REDACTED
 from subagents.store.base import now
 from subagents.store.notes import NoteRow
@@ -19,6 +22,8 @@ LONGEST_NOTE = 300
 # A channel may have this many notes, and so may the server.
 MOST_NOTES = 25
 SERVER = "server"
+# The place of a rejected finding is this, followed by the address of its repository.
+_REPOSITORY = "repository:"
 # Persian and emoji need these; other unseen characters could carry words that nobody approved.
 _JOINERS = "\u200c\u200d"
 # Unicode's categories for control characters, format characters and surrogates.
@@ -77,8 +82,16 @@ def place_for(context: Context, *, for_server: bool) -> str:
     return f"channel:{caller.channel_id}"
 
 
+async def place_of_repository(repository: Repository) -> str:
+    """Return where a repository's rejected findings are kept, which all of its copies share."""
+    remote = await repository.remote()
+    return _REPOSITORY + (f"{remote.host}/{remote.path}".lower() if remote else repository.key)
+
+
 def place_in_words(place: str) -> str:
-    """Return "the server", "this channel" or "this workspace" for a note's place."""
+    """Return words such as "the server" or "this channel" for a note's place."""
+    if place.startswith(_REPOSITORY):
+        return f"reviews of {place.rpartition('/')[2]}"
     return "the server" if place == SERVER else f"this {place.partition(':')[0]}"
 
 
@@ -93,6 +106,59 @@ async def notes_for(context: Context) -> list[Note]:
     ]
     rows = await context.database.read(lambda session: _query_notes(session, caller, places))
     return [_note_from(row) for row in rows]
+
+
+async def notes_to_list(context: Context) -> list[Note]:
+    """Return the notes that apply here, and the rejected findings of the caller's repositories."""
+    notes = await notes_for(context)
+    if not await has_rejections(context):
+        return notes
+    repositories = context.scope.repositories
+    places = await for_each(repositories, place_of_repository, context.settings.git_concurrency)
+    return notes + await notes_at(context, places)
+
+
+async def has_rejections(context: Context) -> bool:
+    """Return whether any repository has a rejected finding, which is quick to tell."""
+    query = select(NoteRow.id).where(NoteRow.place.startswith(_REPOSITORY)).limit(1)
+    database = context.database
+    return database.exists and bool(await database.read(lambda session: session.scalar(query)))
+
+
+async def notes_at(context: Context, places: list[str]) -> list[Note]:
+    """Return the notes at some places. The terminal's user owns the disk, and gets all."""
+    query = select(NoteRow).where(NoteRow.place.in_(places)).order_by(NoteRow.created_at)
+    if not context.caller.at_terminal:
+        query = query.filter_by(guild_id=context.caller.guild_id)
+    return await context.database.read(
+        lambda session: list(map(_note_from, session.scalars(query)))
+    )
+
+
+async def add_note(context: Context, text: str, place: str, author: str, *, most: int) -> Note:
+    """Store a note by someone who is not in Discord. Of a place's notes, the `most` newest stay."""
+    caller = context.caller
+
+    def add(session: Session) -> Note:
+        existing = _query_notes(session, caller, [place])
+        row = next((note for note in existing if note.text == text), None)
+        if row is None:
+            for old in existing[: max(len(existing) + 1 - most, 0)]:
+                session.delete(old)
+            row = NoteRow(id=os.urandom(4).hex(), place=place, text=text, author=author)
+            row.guild_id = caller.guild_id
+            session.add(row)
+        row.created_at = now()
+        return _note_from(row)
+
+    return await context.database.write(add)
+
+
+async def renew_notes(context: Context, notes: Collection[Note]) -> None:
+    """Keep notes from expiring, since they are still of use."""
+    is_among = NoteRow.id.in_([note.id for note in notes])
+    change = update(NoteRow).where(is_among).values(created_at=now())
+    await context.database.write(lambda session: session.execute(change))
 
 
 async def keep_note(context: Context, typed: str, place: str, author: Caller) -> Note:
@@ -128,7 +194,7 @@ def notes_named(kept: list[Note], typed: str) -> list[Note]:
 
 async def find_note(context: Context, typed: str) -> Note:
     """Return the one note here that an id or some words name, or raise UsageError."""
-    notes = notes_named(await notes_for(context), typed)
+    notes = notes_named(await notes_to_list(context), typed)
     advice = "Give the note's id, which /memory list shows."
     if not notes:
         raise UsageError(f"No note here has that id or contains those words. {advice}")

@@ -58,7 +58,7 @@ async def compared_with_base(
     base_tree = await tested.git.tree_of(commit)
     if base_tree == tested.tree:
         return run
-    here = replace(tested, commands=tested.commands.for_search(), reproductions=())
+    here = tested.varied(tested.selection, {})
     topic = Topic(branch="", start=commit, parents=[commit], is_from_fork=tested.topic.is_from_fork)
     base = replace(here, topic=topic, tree=base_tree)
 

@@ -33,14 +33,15 @@ async def allowed_fork_commits(
 ) -> set[str]:
     """Return the commits in the history of `tips` that are on no branch or tag.
 
-    Such code may be a fork's. Outside the terminal, this raises Denied unless an admin allows it to
-    run.
+    Such code may be a fork's. Unless a command in the terminal names it, this raises Denied until
+    an admin allows it to run.
     """
     trusted_refs = ["--branches", "--remotes", "--tags"]
     if not repository.layout.bare:
         trusted_refs.append("HEAD")
     forks = set(await list_commits(repository.git, *tips, "--not", *trusted_refs, "--"))
-    if forks and not context.caller.at_terminal:
+    is_own_command = context.caller.at_terminal and context.workbench is None
+    if forks and not is_own_command:
         question = f"run code that is on no branch of {repository.name}, such as a fork's"
         if not await admin_agrees(context, tool, question, f"# At {tips[0]}\n{commands.script}"):
             raise Denied("Denied: code from a fork runs only after an admin's yes.")

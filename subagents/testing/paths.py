@@ -1,11 +1,14 @@
 """Which files are tests, which decide what tests run, and a tree with another commit's tests."""
 
+import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from subagents.checkouts.private_git import PrivateGit
 from subagents.git.command import as_names
 from subagents.git.queries import write_index_tree
+from subagents.git.raw_diff import RawEntry
 from subagents.testing.lockfiles import decides_install
 
 # These are the tests, their data, and the files that set up nothing but a test runner.
@@ -19,12 +22,20 @@ _RUNNER_SETTINGS = re.compile(
     r"(?:^|/)(?:(?:GNU)?[Mm]akefile|CMakeLists\.txt|[Jj]ustfile|tox\.ini|noxfile\.py|conftest\.py"
     r"|pytest\.ini|\.mocharc\.\w+|(?:jest|vite|vitest)\.config\.\w+|[^/]*test[^/]*\.sh)$"
 )
+_CI_FILE = re.compile(
+    r"\.(?:github|gitea|forgejo)/(?:workflows|actions)/|\.(?:circleci|buildkite|woodpecker)/"
+    r"|(?:\.gitlab-ci|\.woodpecker|\.drone|\.travis|azure-pipelines)\.ya?ml$|Jenkinsfile$"
+)
 _PROSE_PATH = re.compile(r"\.(?:mdx?|rst|adoc)$|(?:^|/)(?:CHANGE[A-Z]*|NEWS|README)(?:\.txt)?$")
 
 
 def is_test_path(path: str) -> bool:
     """Return whether a file belongs to the tests, by its name and its folders."""
     return bool(_TEST_PATH.search(path))
+
+
+def is_ci_path(path: str) -> bool:
+    return bool(_CI_FILE.match(path))
 
 
 def is_prose_path(path: str) -> bool:
@@ -46,13 +57,22 @@ async def tree_with_files_of(
 ) -> str:
     """Return the tree of `commit`, with the paths that `is_taken` as the `other` commit has them.
 
-    This uses the git folder's index, so only one call may be under way in it.
+    What `other` lacks of those paths goes too.
     """
     changes = await git.raw_changes(commit, other)
-    # The mode of an absent file takes it out of the index, so what `other` lacks goes too.
-    entries = [
-        f"{change.mode} {change.id}\t{change.path}" for change in changes if is_taken(change.path)
-    ]
-    await git.git("read-tree", commit)
-    await git.git("update-index", "-z", "--index-info", stdin=as_names(entries))
-    return await write_index_tree(git.git)
+    taken = [change for change in changes if is_taken(change.path)]
+    return await tree_with_entries(git, commit, taken)
+
+
+async def tree_with_entries(git: PrivateGit, commit: str, entries: Sequence[RawEntry]) -> str:
+    """Return the tree of `commit`, with each entry's path as the new side of that entry has it."""
+    index = git.scratch / f"index-{os.urandom(6).hex()}"
+    run = partial(git.git, env={"GIT_INDEX_FILE": str(index)})
+    # The mode of an absent file takes it out of the index.
+    lines = [f"{entry.mode} {entry.id}\t{entry.path}" for entry in entries]
+    try:
+        await run("read-tree", commit)
+        await run("update-index", "-z", "--index-info", stdin=as_names(lines))
+        return await write_index_tree(run)
+    finally:
+        index.unlink(missing_ok=True)

@@ -128,7 +128,7 @@ async def open_requested_tree(
         # A commit that may be a fork's needs an admin's yes, and gets its own install.
         forks = await allowed_fork_commits(context, tool, repository, commands, [commit])
         topic = Topic(branch="", start=commit, parents=[commit], is_from_fork=bool(forks))
-    async with _open_work(context, repository, topic) as work:
+    async with open_work(context, repository, topic) as work:
         tree = await work.git.tree_of(commit) if commit else await work.snapshot()
         if work.left_out:
             context.span.notice(describe_left_out(work.left_out))
@@ -153,7 +153,7 @@ async def _commit_named(context: Context, repository: Repository, revision: str)
 
 
 @asynccontextmanager
-async def _open_work(
+async def open_work(
     context: Context, repository: Repository, topic: Topic
 ) -> AsyncIterator[TopicWork]:
     """Yield work with a git folder of its own, so that nothing is written into the repository."""

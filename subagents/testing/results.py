@@ -3,12 +3,14 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from subagents.base.text import listed, one_line, shorten
 from subagents.core.test_run import TestCounts, TestFailure, TestRun
 from subagents.settings.schema import RepoSettings
 from subagents.testing.runners.catalog import failures_in_log, read_reports
+from subagents.testing.runners.coverage import read_unrun_lines
 from subagents.testing.runners.gofer_hooks.ids import ids_that_choose
 from subagents.testing.runners.harness import Case, Harness, Report, UnreadableReport
 
@@ -39,6 +41,9 @@ def with_named_results(
     if reports:
         run = _with_reports(run, reports, chosen, clean)
         run = replace(run, reports_by_runner=tuple(map(len, by_runner)))
+        if harness.measured:
+            with suppress(UnreadableReport):  # The run then says nothing of coverage.
+                run = replace(run, unrun_lines=read_unrun_lines(harness))
         if commands.test_only:  # The operator's command may run them in any order.
             run = replace(run, keeps_order=False)
         if run.status == "failed" and run.code is None:

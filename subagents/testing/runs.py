@@ -1,6 +1,6 @@
 """Running a repository's tests on one exact tree: in a fresh folder, sandboxed, with no token."""
 
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
@@ -75,6 +75,8 @@ class TestedTree:
     selection: Selection = ALL_TESTS
     # The tests get these beyond the operator's `env`. Such a run is only ever attempted.
     variables: Mapping[str, str] = field(default_factory=dict)
+    # By path, the lines of which a run is to tell whether the tests reach them.
+    measured: Mapping[str, Sequence[int]] = field(default_factory=dict)
     # The tests do not pass while one of these still makes a flaky test fail.
     reproductions: tuple[Reproduction, ...] = ()
 
@@ -128,9 +130,8 @@ class TestedTree:
     def varied(self, selection: Selection, variables: Mapping[str, str]) -> Self:
         """Return this tree with other tests chosen, and with more variables for their command."""
         commands = self.commands.for_search()
-        return replace(
-            self, commands=commands, selection=selection, variables=variables, reproductions=()
-        )
+        plain = replace(self, commands=commands, measured={}, reproductions=())
+        return replace(plain, selection=selection, variables=variables)
 
     async def amend(self, result: TestRun) -> None:
         """Replace the stored result of the last run, once more is known about it."""
@@ -156,7 +157,9 @@ class TestedTree:
         steps = StepRunner(self.context, sandbox, self.commands, may_connect, on_output)
         try:
             async with self.laid_out(steps) as written:
-                result = await steps.run_tests(written, self.selection, self.variables)
+                result = await steps.run_tests(
+                    written, self.selection, self.variables, self.measured
+                )
                 if self.selection.tests:
                     return await checked_for_a_choice(result, steps, written)
                 if looks_past_failures:
@@ -239,6 +242,7 @@ class TestedTree:
         if self.selection != ALL_TESTS:
             parts += [self.selection, self.commands.test_only]
         parts += self.reproductions
+        parts += sorted(self.measured.items())
         if self.commands.setup and self.is_unedited:  # A repeated setup can change the result.
             parts.append("anew")
         return self._files.cache_key(*parts)

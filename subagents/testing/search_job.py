@@ -1,4 +1,4 @@
-"""A bisect, a search for breaks or one for flaky tests, as a job.
+"""A bisect, a search for breaks or for flaky tests, or a proof, as a job.
 
 The results of test runs are cached, so the first two go on where they were when they are resumed.
 """
@@ -16,16 +16,19 @@ from subagents.jobs.records import unfinished_jobs
 from subagents.testing.bisect.report import BisectReport, BisectRequest, bisect
 from subagents.testing.breaks.report import BreaksRequest, TestedRadar, tested_radar
 from subagents.testing.flaky.report import FlakyReport, FlakyRequest, flaky
+from subagents.testing.proof.report import ProofRequest, prove
+from subagents.testing.proof.result import Proof
 
 # One person may have this many searches under way in a server, and as many test runs, since
 # all runs share one queue.
 MOST_AT_ONCE = 3
 
-SearchKind = Literal["bisect", "breaks", "flaky"]
+SearchKind = Literal["bisect", "breaks", "flaky", "proof"]
 _KINDS: dict[type, SearchKind] = {
     BisectRequest: "bisect",
     BreaksRequest: "breaks",
     FlakyRequest: "flaky",
+    ProofRequest: "proof",
 }
 
 
@@ -54,12 +57,23 @@ class FlakyResult:
 
 
 @dataclass(frozen=True)
+class ProofResult:
+    context: Context
+    outcome: Outcome[Proof]
+
+
+_Finding = BisectResult | BreaksResult | FlakyResult | ProofResult
+
+
+@dataclass(frozen=True)
 class SearchStopped:
     by: str
     kind: SearchKind
 
 
-def search_request(search: BisectRequest | BreaksRequest | FlakyRequest) -> dict[str, Any]:
+def search_request(
+    search: BisectRequest | BreaksRequest | FlakyRequest | ProofRequest,
+) -> dict[str, Any]:
     """Return the request of a SEARCH job."""
     return {_KINDS[type(search)]: asdict(search)}
 
@@ -68,7 +82,7 @@ def _kind_of(job: Job) -> SearchKind:
     return next(kind for kind in _KINDS.values() if kind in job.request)
 
 
-async def _work(job: Job) -> BisectResult | BreaksResult | FlakyResult | SearchStopped:
+async def _work(job: Job) -> _Finding | SearchStopped:
     """Run the job's search with its owner's permissions, until it ends or someone stops it."""
     try:
         context = await job.owner_context()
@@ -90,7 +104,7 @@ async def enforce_job_limit(context: Context, kind: JobKind, plural: str) -> Non
         raise LimitError(f"You have {MOST_AT_ONCE} {plural} under way. Wait for one, or stop it.")
 
 
-async def _search(job: Job, context: Context) -> BisectResult | BreaksResult | FlakyResult:
+async def _search(job: Job, context: Context) -> _Finding:
     """Run the search that the job's request describes, and show its progress meanwhile."""
     kind = _kind_of(job)
     latest = None
@@ -103,6 +117,8 @@ async def _search(job: Job, context: Context) -> BisectResult | BreaksResult | F
 
     await job.show_progress(lambda: SearchProgress(kind, latest))
     context = replace(context, approver=job.ask_approval).listening(note_event)
+    if kind == "proof":
+        return ProofResult(context, await prove(context, ProofRequest(**job.request["proof"])))
     if kind == "flaky":
         return FlakyResult(context, await flaky(context, FlakyRequest(**job.request["flaky"])))
     if kind == "bisect":

@@ -4,7 +4,7 @@ import asyncio
 import re
 import tempfile
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -79,7 +79,11 @@ class StepRunner:
         return await self._execute(command, tree, script)
 
     async def run_tests(
-        self, tree: WrittenTree, selection: Selection, variables: Mapping[str, str]
+        self,
+        tree: WrittenTree,
+        selection: Selection,
+        variables: Mapping[str, str],
+        measured: Mapping[str, Sequence[int]] | None = None,
     ) -> TestRun:
         """Run the tests on `tree` with no network, and return the result of each."""
         commands = self.commands
@@ -89,6 +93,7 @@ class StepRunner:
         folder = Path(tempfile.mkdtemp(prefix="harness-", dir=tree.folder.resolve()))
         harness = Harness(
             selection=ALL_TESTS if commands.test_only else selection,
+            measured=measured or {},
             script=script,
             folder=folder,
             place=_HARNESS if self.sandbox.moves_folders else folder,

@@ -18,7 +18,7 @@ from subagents.tools.remembering import REMEMBER
 from subagents.tools.searching import GLOB, GREP
 from subagents.tools.shell.command import BASH, INSTALL_PACKAGES
 from subagents.tools.team import BISECT, RADAR
-from subagents.tools.testing import FLAKY, RUN_TESTS
+from subagents.tools.testing import FLAKY, PROVE, RUN_TESTS
 from subagents.tools.tool import Tool
 from subagents.tools.work import WORK_TOOLS
 from subagents.tools.writing import EDIT_FILE, WRITE_FILE
@@ -38,6 +38,7 @@ PURPOSES = {
     "sub_agent_file_search": "where is X handled",
     "radar": "conflicts with others' work",
     "bisect": "which commit broke the tests",
+    "prove": "is it safe to merge",
     "remember": "keep a note",
     "comment": "or reply in a thread",
     "update_pull_request": "title, ready, reviewers",
@@ -69,6 +70,7 @@ def builtin_tools(settings: Settings) -> tuple[Tool[Any], ...]:
         RADAR,
         BISECT,
         FLAKY,
+        PROVE,
         *forge,
         READ_CHANNEL,
         REMEMBER,
@@ -89,7 +91,7 @@ async def useless_tools(context: Context) -> set[str]:
     if not repositories:
         useless.update(tool.name for tool in _REPOSITORY_TOOLS)
     if not (has_sandbox and any(command.test for command in commands)):
-        useless.update([RUN_TESTS.name, BISECT.name, FLAKY.name])
+        useless.update([RUN_TESTS.name, BISECT.name, FLAKY.name, PROVE.name])
     if not (has_sandbox and any(command.setup for command in commands)):
         useless.add(INSTALL_PACKAGES.name)
     if not (has_sandbox or context.caller.at_terminal or settings.unconfined_shell):

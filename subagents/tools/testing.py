@@ -1,11 +1,11 @@
-"""The `run_tests` and `flaky` tools, which run tests on the files as the agent has left them."""
+"""The `run_tests`, `flaky` and `prove` tools, which run a repository's tests."""
 
 from dataclasses import dataclass, field, replace
 from functools import partial
 from textwrap import indent
 
 from subagents.admin.asking import admin_agrees
-from subagents.base.errors import GoferError
+from subagents.base.errors import GoferError, UsageError
 from subagents.base.serial import to_json
 from subagents.base.text import both_ends
 from subagents.checkouts.in_place import InPlaceTopic
@@ -20,6 +20,7 @@ from subagents.testing.comparison import compared_with_base
 from subagents.testing.consent import require_testing
 from subagents.testing.flaky.diagnosis import Diagnosis
 from subagents.testing.flaky.report import find_flaky_tests, recall_diagnosis
+from subagents.testing.proof.report import ProofRequest, prove, prove_work
 from subagents.testing.runners.harness import Selection
 from subagents.testing.runs import TestedTree, commands_for
 from subagents.testing.steps import AskForNetwork
@@ -45,6 +46,14 @@ class FlakyCall(InRepository):
     test: str = field(default="", metadata={"description": "An ID. Leave out to hunt for any."})
     to_fix: bool = field(
         default=False, metadata={"description": "Have run_tests check that you have mended it."}
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProveCall(InRepository):
+    changes: str = field(
+        default="",
+        metadata={"description": "A branch, a commit, a..b or #12. Leave out for your own edits."},
     )
 
 
@@ -155,6 +164,25 @@ async def _flaky(context: Context, call: FlakyCall) -> str:
     return "\n".join(filter(None, lines))
 
 
+async def _prove(context: Context, call: ProveCall) -> str:
+    """Run the `prove` tool: return the verdict and its facts, as people get them."""
+    assert context.workbench
+    await require_testing(context, "prove")
+    repository = await call.repository(context)
+    script = commands_for(context.settings, repository, None).script
+    await authorize(context, Action("prove"), f"Prove a change in {repository.name}", script)
+    changes = call.changes.strip() or None
+    work = context.workbench.own.get(repository.folder_in(context.settings.workspace))
+    if changes or not work:
+        outcome = await prove(context, ProofRequest(repo=repository.name, changes=changes))
+        return "\n".join([f"{outcome.result.verdict}: {outcome.result}", *outcome.notices])
+    if work.topic.is_from_fork:
+        raise UsageError("This work holds a fork's code. Name its pull request in changes.")
+    base = await work.find_base()
+    proof = await prove_work(context, work, await work.snapshot(), base)
+    return f"{proof.verdict}: {proof}"
+
+
 RUN_TESTS = Tool(
     name="run_tests",
     description="Run a repository's tests on its files as they are now. Do so after a change.",
@@ -167,5 +195,13 @@ FLAKY = Tool(
     description="Find why a test both passes and fails, by running it in several ways. Slow.",
     arguments=FlakyCall,
     function=_flaky,
+    authorizes=True,
+)
+PROVE = Tool(
+    name="prove",
+    description="Show whether a change is safe to merge: whether a test fails without it, and "
+    "all pass with it on today's base. It runs the tests in a sandbox, and changes no file.",
+    arguments=ProveCall,
+    function=_prove,
     authorizes=True,
 )

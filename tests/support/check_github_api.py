@@ -13,6 +13,7 @@ import re
 import sys
 import tempfile
 from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
 
 from jsonschema import Draft202012Validator
@@ -20,7 +21,7 @@ from jsonschema import Draft202012Validator
 from subagents.base.errors import GoferError
 from subagents.core.caller import Caller
 from subagents.engine import Engine
-from subagents.forges.facts import ForgeError, LineComment
+from subagents.forges.facts import CommitStatus, ForgeError, LineComment
 from subagents.forges.github.organisations import list_repositories
 from subagents.forges.pages import RunPage
 from subagents.inputs.ci_failures import failure_of_commit, failure_of_run
@@ -142,6 +143,10 @@ async def ask_everything(hosted, run_id):
                 github.pull_of(topic),
                 github.post_review(7, topic, "One finding.", [LineComment("a", 1, "Why?")]),
                 github.post_comment(7, "Because."),
+                github.may_write("reviewer"),
+                github.recent_comments(datetime(2020, 1, 1, tzinfo=UTC)),
+                github.edit_comment(hosted.say(7, "gofer", "At first.")["id"], "Now."),
+                github.set_status(topic, CommitStatus("a/b", "success", "It is.", hosted.url)),
                 github.post_issue("A title", "A body."),
                 github.post_pull(new_branch(), "main", "A title", "A body."),
                 github.describe_pull(7, "A body."),

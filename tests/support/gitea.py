@@ -219,7 +219,19 @@ class Project:
         return self.call(who, "POST", "/issues", title=title, body=body)["number"]
 
     def say(self, number, who, body):
-        self.call(who, "POST", f"/issues/{number}/comments", body=body)
+        return self.call(who, "POST", f"/issues/{number}/comments", body=body)
+
+    def edit(self, comment, who, body):
+        self.call(who, "PATCH", f"/issues/comments/{comment['id']}", body=body)
+
+    def let_only_read(self, who):
+        [team] = self.gitea.call("gofer", "GET", f"/orgs/{self.name.partition('/')[0]}/teams")
+        self.gitea.call("gofer", "DELETE", f"/teams/{team['id']}/members/{who}")
+        self.call("gofer", "PUT", f"/collaborators/{who}", permission="read")
+
+    def statuses_of(self, sha):
+        statuses = self._get(f"/commits/{sha}/status")["statuses"] or ()
+        return {one["context"]: one["status"] for one in statuses}
 
     def say_on_line(self, number, who, path, line, body, *, is_old=False):
         comment = {"path": path, "body": body, "old_position" if is_old else "new_position": line}

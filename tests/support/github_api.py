@@ -38,6 +38,7 @@ class Hosted:
     is_token_admin: bool = True
     may_account_push: bool = True
     may_token_push: bool = True
+    readers: set = field(default_factory=set)
     teams: dict = field(default_factory=dict)
     pulls: list = field(default_factory=list)
     runs: list = field(default_factory=list)
@@ -169,7 +170,18 @@ class Hosted:
         return self.add(self.issues, who, body, created_at=_now(), **fields)["number"]
 
     def say(self, number, who, body):
-        return self.add(self.comments[number], who, body, created_at=_now())
+        self.numbered(number)["updated_at"] = _now()
+        issue = f"https://api.example.com/repos/{self.name}/issues/{number}"
+        return self.add(self.comments[number], who, body, created_at=_now(), issue_url=issue)
+
+    def edit(self, comment, who, body):
+        comment["body"] = body
+
+    def let_only_read(self, who):
+        self.readers.add(who)
+
+    def statuses_of(self, sha):
+        return {name: one["state"] for name, one in self.statuses.get(sha, {}).items()}
 
     def say_on_line(self, number, who, path, line, body, *, is_old=False):
         """A review of one comment, whose hunk runs from its start to the line, as GitHub's does."""
@@ -202,7 +214,8 @@ class Hosted:
 
     def add(self, posts, who, body, **fields):
         page = f"{self.url}/issues/{next(_ids)}"
-        posts.append({"user": {"login": who}, "body": body, "html_url": page} | fields)
+        posts.append({"id": next(_ids), "user": {"login": who}, "body": body, "html_url": page})
+        posts[-1] |= fields
         return posts[-1]
 
     def reviews_by_gofer(self, number):
@@ -326,6 +339,10 @@ class Api:
             "/pulls/{pull_number}/reviews": self._listing("reviews"),
             "/pulls/{pull_number}/comments": self._listing("line_comments"),
             "/issues": self._issues,
+            "/issues/comments": self._recent_comments,
+            "/collaborators/{username}/permission": lambda hosted, username, **_: {
+                "permission": "read" if username in hosted.readers else "write"
+            },
             "/issues/{issue_number}": self._issue,
             "/issues/{issue_number}/comments": self._listing("comments"),
             "/branches/{branch}": self._branch,
@@ -358,6 +375,8 @@ class Api:
             "/pulls/{pull_number}": self._change_pull,
             "/actions/runs/{run_id}/rerun-failed-jobs": self._rerun,
             "/issues": self._post_issue,
+            "/issues/comments/{comment_id}": self._edit_comment,
+            "/statuses/{sha}": self._set_status,
             "/issues/{issue_number}/comments": self._post_comment,
         }
         self.writes = {self.REPOSITORY + path: reply for path, reply in writes.items()}
@@ -385,7 +404,8 @@ class Api:
         """The status and a JSON value."""
         template, values = self.route(path)
         hosted = self.repositories[f"{values.pop('owner')}/{values.pop('repo')}"]
-        return self.writes[template](hosted, *map(int, values.values()), **fields)
+        parts = (value if name == "sha" else int(value) for name, value in values.items())
+        return self.writes[template](hosted, *parts, **fields)
 
     def _post_review(self, hosted, number, commit_id, event, body, comments):
         """GitHub refuses the whole review if one comment is outside the diff."""
@@ -456,6 +476,21 @@ class Api:
 
     def _post_comment(self, hosted, number, body):
         return 201, hosted.say(number, "gofer", body)
+
+    def _edit_comment(self, hosted, comment_id, body):
+        [comment] = [one for one in self._recent_comments(hosted, "") if one["id"] == comment_id]
+        comment["body"] = body
+        return 200, comment
+
+    def _set_status(self, hosted, sha, context, state, description, target_url):
+        if len(description) > 140:
+            raise Unprocessable("description is too long (maximum is 140 characters)")
+        hosted.status(sha, context, state, description, target_url)
+        return 201, hosted.statuses[sha][context]
+
+    def _recent_comments(self, hosted, since, **_):
+        comments = itertools.chain(*hosted.comments.values())
+        return [one for one in comments if one["created_at"] >= since]
 
     def _repository(self, hosted, **_):
         permissions = {"admin": False, "pull": True, "push": hosted.may_account_push}

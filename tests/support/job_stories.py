@@ -65,3 +65,15 @@ async def alert(team, count_steps):
     await subscribe(await team.bot.engine.context(member), "radar", None, team.env.now())
     count_steps()
     await team.make_round("conflicts")
+
+
+async def seeing_through(team):
+    await mirror_of(team.bot.engine, os.environ["STORY_REMOTE"])
+    with team.without_waiting():
+        await mention(team, "round refunds up")
+        await team.member.click(await appears(team, "Approval needed"), label="Allow")
+        card = await appears(team, "Opened.")
+        await all_done(team)
+        await team.member.click(card, label="See it through")
+        await team.member.click(await appears(team, "It never merges"), label="Allow")
+        await until(lambda: False)

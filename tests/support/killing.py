@@ -19,6 +19,7 @@ from sqlalchemy.orm import Session
 
 from bot import create_bot
 from bot.demo.simulator import RealTimeEnv
+from subagents.automation.see_through import job as see_through
 from subagents.checkouts.origin import WorkOrigin
 from subagents.forges.rest import RestForge
 from subagents.jobs import status
@@ -50,6 +51,39 @@ def kill_and_restart(story, step, folder: Path):
     assert exit_code in (0, -signal.SIGKILL)
     assert _in_process(_next_bot, folder) == 0
     return Aftermath(exit_code != 0, *pickle.loads((folder / "aftermath").read_bytes()))
+
+
+def run_until_first_look(story, folder: Path):
+    """Run a bot that is killed once it has looked after a pull request, and give its messages.
+
+    The first bot is given a `story(team)`. Each later one has None, and takes up the same Discord.
+    """
+    folder.mkdir(exist_ok=True)
+    assert _in_process(_bot_until_first_look, story, folder) == -signal.SIGKILL
+    state, _ = pickle.loads((folder / "discord").read_bytes())
+    return [each.content for channel in state["messages"].values() for each in channel.values()]
+
+
+async def _bot_until_first_look(story, folder):
+    async def die(follower):
+        state = vars(backend) | {"subscribers": []}
+        (folder / "discord").write_bytes(pickle.dumps((state, {})))
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    see_through._Follower._pause = die
+    if story:
+        async with running_team() as team:
+            backend = team.env.backend
+            await story(team)
+    bot = create_bot()
+    env = RealTimeEnv(bot, settle_timeout=120, approved_intents=bot.intents)
+    backend = env.backend
+    vars(backend).update(pickle.loads((folder / "discord").read_bytes())[0])
+    with patch.object(env, "_settle_internal", lambda **_: asyncio.sleep(0)):
+        await env.start()
+    await until(lambda: bot.background.jobs.jobs)
+    await until(lambda: not bot.background.jobs.jobs, 200)
+    await die(None)
 
 
 def _in_process(function, *arguments):

@@ -28,7 +28,7 @@ async def _complete_note(interaction: Interaction, typed: str) -> Choices:
     """Suggest the notes whose id or words match `typed`."""
 
     async def options(context: Context) -> dict[str, str]:
-        matching = notes.notes_named(await notes.notes_for(context), typed)
+        matching = notes.notes_named(await notes.notes_to_list(context), typed)
         return {note.id: note.text for note in matching}
 
     # `options` has filtered by `typed` already, so `complete_from` gets no text to filter by.
@@ -50,7 +50,7 @@ class Memory(Feature):
     async def show(self, interaction: Interaction, private: bool = True) -> None:
         """Show the notes that hold here, with who said each and when."""
         context = await self.begin(interaction, private=private)
-        stored_notes = await notes.notes_for(context)
+        stored_notes = await notes.notes_to_list(context)
         if not stored_notes:
             advice = "No notes here. Tell me “remember that …”, or use `/memory add`."
             await deliver(interaction, Reply(advice))

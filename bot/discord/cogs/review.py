@@ -1,7 +1,8 @@
 """`/review`, its right-click menu and its buttons."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import discord
@@ -12,9 +13,10 @@ from bot.discord.interaction.bot import Interaction
 from bot.discord.interaction.feature import Feature, action, answers_errors, message_menu
 from bot.discord.interaction.responses import is_private, selected_values
 from bot.discord.live.destination import deliver_all
+from bot.discord.live.front_end import answer_with_job
 from bot.discord.live.posting import post_on_click
 from bot.discord.messages.answers import answer_replies, small_print
-from bot.discord.messages.reply import button
+from bot.discord.messages.reply import Reply
 from bot.discord.options.branch_choice import chosen_branch, offer_branches
 from bot.discord.options.diffs import (
     OPTIONS,
@@ -23,7 +25,6 @@ from bot.discord.options.diffs import (
     remember_request,
     request_fields,
 )
-from bot.discord.options.fix_it import fix_it_button
 from bot.discord.options.read_more import read_more_button
 from bot.discord.options.repositories import complete_repository, find_by_key
 from bot.discord.options.repository_choice import (
@@ -31,16 +32,24 @@ from bot.discord.options.repository_choice import (
     offer_repositories,
     repositories_to_offer,
 )
+from bot.discord.options.review_buttons import review_buttons
 from bot.discord.reading.inputs import read_pieces
 from bot.discord.render.review import review_markup
+from subagents.admin.caps import money
 from subagents.base.errors import UsageError
+from subagents.core.outcome import run_step
 from subagents.engine import Context
-from subagents.errands.code_review import ERRAND, ReviewRequest
+from subagents.errands.code_review import ERRAND, Review, ReviewRequest, with_reproductions
+from subagents.errands.code_review.findings import TriedFinding
 from subagents.inputs.diffs.given import diff_request_fields
 from subagents.inputs.diffs.on_mirrors import UnclearBranch
-from subagents.inputs.memos import claim_memo, keep_memo, recall_memo
+from subagents.inputs.memos import claim_memo, recall_memo
+from subagents.jobs.job import Job
+from subagents.jobs.runner import ONE_OFF
+from subagents.testing.run_job import TestStopped
 from subagents.tools.forge import reviews
 
+_REVIEW = TypeAdapter(Review)
 _DRAFT = TypeAdapter(reviews.ReviewDraft)
 
 
@@ -103,6 +112,30 @@ class CodeReview(Feature):
             interaction, context, reviews.TOOL, lambda step: reviews.post_review(step, draft)
         )
 
+    @action("review-reproduce")
+    async def reproduce(self, interaction: Interaction, memo_id: str) -> None:
+        """Have a test written for each finding, and answer with the review as they bear it out."""
+        context = await self.begin(interaction, private=is_private(interaction))
+        stored = await recall_memo(context, memo_id)
+        findings = tuple(TriedFinding(**finding) for finding in stored["findings"])
+        review = replace(_REVIEW.validate_python(stored), findings=findings)
+
+        async def work(job: Job) -> list[Reply] | TestStopped:
+            budget = money(context.settings.review_budget)
+            await job.show_progress(
+                lambda: Reply(f"🧪 Writing and running tests, for up to {budget}")
+            )
+            asking = replace(context, approver=job.ask_approval)
+            reproducing = run_step(asking, ERRAND.name, partial(with_reproductions, review=review))
+            outcome = await job.unless_stopped(reproducing)
+            if outcome is None:
+                return TestStopped(job.stopped_by or "")
+            markup = review_markup(outcome.result)
+            controls = await review_buttons(context, outcome.result, markup)
+            return answer_replies(markup, small_print(outcome), controls=controls)
+
+        await answer_with_job(interaction, context, ONE_OFF, {}, work)
+
     @action("review-repo")
     async def review_picked_repository(self, interaction: Interaction, memo_id: str) -> None:
         """Review the repository that was picked in the menu."""
@@ -153,20 +186,13 @@ async def _answer(
         )
         return
     review = outcome.result
-    controls = []
+    controls: list[discord.ui.Item[Any]] = []
     outcome = replace(outcome, notices=(*skipped, *outcome.notices))
     if review.unread and not stored_request:
         state = await remember_request(context, request, review)
         if state:
             controls += await read_more_button(context, review.unread, "review-rest", state)
-    if review.pull and (review.findings or review.style_notes):
-        memo_id = await keep_memo(context, asdict(reviews.review_draft(review)))
-        controls.append(button("Post review", "review-post", memo_id))
     markup = review_markup(review)
-    if review.findings and review.repo:
-        # `review.pull` is the pull request's number and commit.
-        ref = f"#{review.pull[0]}" if review.pull else review.branch
-        task = f"Fix what the review found in {review.repo} {ref or ''}".strip()
-        controls += await fix_it_button(context, task, markup, review.repo, ref)
+    controls += await review_buttons(context, review, markup)
     notes = [*diff_notes(review, stored_request), *small_print(outcome)]
     await deliver_all(interaction, answer_replies(markup, notes, controls=controls))

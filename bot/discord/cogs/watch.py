@@ -26,6 +26,8 @@ _EVENTS = {
     "ready": "A pull request is ready to merge",
     "conflicts": "Two lines of work come into conflict",
     "tests": "Branches that merge cleanly fail the tests together",
+    "auto_review": "A pull request is opened or pushed to: I review it, on your budget",
+    "auto_prove": "A pull request is opened or pushed to: I prove it",
 }
 
 
@@ -55,6 +57,8 @@ class Watch(Feature):
         ready: bool | None = None,
         conflicts: bool | None = None,
         tests: bool | None = None,
+        auto_review: bool | None = None,
+        auto_prove: bool | None = None,
     ) -> None:
         """Post alerts here: of failures, unless you choose others."""
         require_posting(interaction)
@@ -66,6 +70,8 @@ class Watch(Feature):
             "ready": ready,
             "conflicts": conflicts,
             "tests": tests,
+            "auto_review": auto_review,
+            "auto_prove": auto_prove,
         }
         query = repository_query(context, repo)
         warnings = await start_watching(context, query, choices, discord.utils.utcnow())

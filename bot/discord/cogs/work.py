@@ -11,10 +11,13 @@ from bot.discord.interaction.bot import Interaction
 from bot.discord.interaction.feature import Feature, action
 from bot.discord.interaction.responses import is_private, respond, selected_values
 from bot.discord.live.destination import deliver_all
+from bot.discord.live.front_end import answer_with_job
 from bot.discord.messages.reply import Reply
 from bot.discord.render.work import undo_reply
+from subagents.automation.see_through.job import SEE_THROUGH, see_through_request
 from subagents.base.errors import GoferError
 from subagents.checkouts.card_actions import TurnRecord, read_turn_diff, undo_turn
+from subagents.checkouts.keeping import CheckoutStore
 from subagents.conversations.message import ButtonCall, Message
 from subagents.conversations.turn_job import keep_card_memo
 from subagents.conversations.undone_cards import cards_after_undo
@@ -84,6 +87,18 @@ class WorkButtons(Feature):
                 message = replace(message, attachments=(log,))
         await answer_click(interaction, context, message, conversation)
 
+    @action("work-see")
+    async def see_through(self, interaction: Interaction, handle: str) -> None:
+        """See a pull request through. `handle` is a card's `MEMO_ID:INDEX`, or a checkout's id."""
+        checkout_id, _, index = (handle or selected_values(interaction)[0]).partition(":")
+        context = await self.begin(interaction, private=is_private(interaction))
+        if index:
+            record = await _recall_turn(context, memo_id=checkout_id)
+            store = CheckoutStore(context, record.conversation)
+            checkout_id = store.checkout_id(record.works[int(index)].key)
+        request = see_through_request(*await followed_pull(context, checkout_id))
+        await answer_with_job(interaction, context, SEE_THROUGH, request)
+
     @action("fix-it")
     async def fix_it(self, interaction: Interaction, memo_id: str) -> None:
         """Start a conversation in which the agent fixes what a reply has found."""
@@ -94,6 +109,8 @@ class WorkButtons(Feature):
         call = None
         for test in reversed(state.get("flaky_tests", ())):
             call = ButtonCall("flaky", repo | {"test": test, "to_fix": "true"}, then=call)
+        for path, content in state.get("files", {}).items():
+            call = ButtonCall("write_file", {"path": path, "content": content}, then=call)
         if state["ref"]:
             call = ButtonCall("work_on", repo | {"ref": state["ref"]}, then=call)
         details = (Material("what was found", state["details"]),)

@@ -14,7 +14,7 @@ from bot.discord.messages.reply import Reply, button, failure_reply
 from bot.discord.options.diffs import diff_notes
 from bot.discord.options.fix_it import fix_it_button
 from bot.discord.options.repositories import keep_selection
-from bot.discord.render import chat, flaky, pipelines, schedules, searches, test_runs
+from bot.discord.render import chat, flaky, pipelines, proofs, schedules, searches, test_runs
 from bot.discord.render.alerts import alerts_reply
 from bot.discord.render.pulls import inbox_reply
 from bot.discord.render.reading import explanation_replies, search_replies, summary_replies
@@ -22,11 +22,14 @@ from bot.discord.render.review import review_markup
 from bot.discord.render.standup import standup_reply
 from bot.discord.render.status import status_card, status_summary
 from bot.discord.render.work import news_reply
+from subagents.automation.see_through.job import SeeThroughProgress
+from subagents.automation.tasks import UnpostedReview
 from subagents.base.text import count
 from subagents.checkouts.repo_settings import settings_of
 from subagents.conversations.message import Answer
 from subagents.conversations.turn_job import RecoveredAnswer
 from subagents.conversations.upkeep.handing_over import CheckoutNotice
+from subagents.core.outcome import Outcome
 from subagents.engine import Context, Engine
 from subagents.engine.public import make_public
 from subagents.errands.code_review import Review
@@ -38,6 +41,7 @@ from subagents.inputs.memos import keep_memo
 from subagents.jobs.results import (
     JobFailed,
     JobInterrupted,
+    JobNotice,
     NothingToReport,
     RequestWithdrawn,
     ResultFollows,
@@ -57,19 +61,23 @@ from subagents.team.pulls.inbox import Inbox
 from subagents.team.standup.report import Standup
 from subagents.testing.bisect.report import BisectReport
 from subagents.testing.flaky.report import FlakyReport
+from subagents.testing.proof.result import Proof
 from subagents.testing.run_job import TestProgress, TestResult, TestStopped
 from subagents.testing.search_job import (
     BisectResult,
     BreaksResult,
     FlakyResult,
+    ProofResult,
     SearchProgress,
     SearchStopped,
 )
 
+_LONGEST_NOTICE = 1500
 _SEARCH_TITLES = {
     "bisect": "Finding the commit",
     "breaks": "Testing the merges",
     "flaky": "Looking for what is flaky",
+    "proof": "Proving the change",
 }
 
 
@@ -78,6 +86,8 @@ def render_progress(progress: object) -> Reply:
     match progress:
         case SearchProgress(kind, latest):
             return searches.progress_reply(_SEARCH_TITLES[kind], latest)
+        case SeeThroughProgress():
+            return proofs.seeing_through(progress)
         case TestProgress():
             return Reply("🧪 Running the tests")
         case PipelineProgress(report, agents):
@@ -95,6 +105,10 @@ async def render_result(engine: Engine, result: object) -> Sequence[Reply]:
             return pipelines.problems_of(error)
         case JobFailed(error):
             return [failure_reply(engine, error)]
+        case JobNotice(text, url):
+            return [
+                Reply("\n".join(filter(None, (plain(text, _LONGEST_NOTICE), url and f"<{url}>"))))
+            ]
         case JobInterrupted():
             return [chat.interrupted(result)]
         case RequestWithdrawn():
@@ -115,7 +129,11 @@ async def render_result(engine: Engine, result: object) -> Sequence[Reply]:
             return searches.tested_replies(outcome)
         case FlakyResult(context, outcome):
             return flaky.flaky_replies(outcome, await _flaky_buttons(context, outcome.result))
-        case SearchStopped(by, "flaky"):
+        case ProofResult(context, outcome):
+            return proofs.proof_replies(outcome, await _proof_buttons(context, outcome.result))
+        case UnpostedReview(outcome):
+            return _review_replies(outcome)
+        case SearchStopped(by, "flaky" | "proof"):
             return [Reply(f"⏹️ Stopped by {plain(by, 60)}.")]
         case SearchStopped(by):
             advice = "Run the same command again to continue the search where it stopped."
@@ -198,6 +216,19 @@ async def _flaky_buttons(context: Context, report: FlakyReport) -> list[discord.
     ]
 
 
+async def _proof_buttons(context: Context, proof: Proof) -> list[discord.ui.Item[Any]]:
+    """Return Post proof for a pull request's proof, if Gofer may write to its forge."""
+    repositories = (each for each in context.scope.repositories if each.name == proof.repo)
+    if not (proof.pull and any(settings_of(context.settings, each).write for each in repositories)):
+        return []
+    return [button("Post proof", "prove-post", await keep_memo(context, asdict(proof)))]
+
+
+def _review_replies(outcome: Outcome[Review]) -> list[Reply]:
+    notes = [*diff_notes(outcome.result, None), *small_print(outcome)]
+    return answer_replies(review_markup(outcome.result), notes)
+
+
 async def _scheduled_replies(engine: Engine, result: ScheduledResult) -> Sequence[Reply]:
     """Render a schedule's result as its own command would, under a line that names the schedule."""
     content = result.content
@@ -237,9 +268,8 @@ async def _outcome_replies(scheduled: ScheduledOutcome, query: str) -> Sequence[
             return summary_replies(outcome, ())
         case Explanation():
             return explanation_replies(outcome, ())
-        case Review() as review:
-            notes = [*diff_notes(review, None), *small_print(outcome)]
-            return answer_replies(review_markup(review), notes)
+        case Review():
+            return _review_replies(outcome)
         case commit:  # The only result left is a commit message.
             notes = [*diff_notes(commit, None), *small_print(outcome)]
             return answer_replies(code_block(commit.message), notes)

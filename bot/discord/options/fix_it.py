@@ -1,6 +1,6 @@
 """The button that hands a finding to the chat agent."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import discord
@@ -21,11 +21,12 @@ async def fix_it_button(
     ref: str | None = None,
     *,
     flaky_tests: Sequence[str] = (),
+    files: Mapping[str, str] | None = None,
 ) -> list[discord.ui.Button[Any]]:
     """Return a list with the Fix it button, or an empty one if nothing may be edited.
 
     `ref` is the branch, commit or pull request to work on, as the `work_on` tool takes it. The fix
-    is checked against the reproduction of each of the `flaky_tests`.
+    is checked against the reproduction of each of the `flaky_tests`. `files` are written first.
     """
     if not (context.scope.repositories and context.permissions.offers("edit_file")):
         return []
@@ -35,5 +36,6 @@ async def fix_it_button(
         "repo": repo,
         "ref": ref,
         "flaky_tests": list(flaky_tests),
+        "files": dict(files or {}),
     }
     return [button("Fix it", "fix-it", await keep_memo(context, state))]

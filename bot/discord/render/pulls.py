@@ -60,7 +60,9 @@ def inbox_reply(outcome: Outcome[Inbox], user_id: str, selection: str, page: int
     red_commits = {
         (pull.repo, pull.head_sha): _pull_name(pull) for pull in shown if pull.checks == "failing"
     }
-    controls = review_controls(PullChoice(pull.repo, pull.number, pull.title) for pull in shown)
+    choices = [PullChoice(pull.repo, pull.number, pull.title) for pull in shown]
+    controls = review_controls(choices)
+    controls += button_or_menu("Prove", "Prove a pull request", "prove-pull", _by_handle(choices))
     controls += why_red_controls(red_commits)
     controls.append(button("Refresh", "prs-refresh", f"{page}:{selection}"))
     small_print = footer(outcome.usage, outcome.seconds)
@@ -78,14 +80,18 @@ def _split_into_pages(pulls: list[InboxEntry]) -> list[list[InboxEntry]]:
 
 def review_controls(pulls: Iterable[PullChoice]) -> list[discord.ui.Item[Any]]:
     """Return a Review button for one pull request, or a menu for several."""
-    choices = {
+    return button_or_menu("Review", "Review a pull request", "review-pull", _by_handle(pulls))
+
+
+def _by_handle(pulls: Iterable[PullChoice]) -> dict[str, tuple[str, str]]:
+    """Return each pull request's label and description, by the `KEY:NUMBER` that names it."""
+    return {
         f"{short_repository_key(pull.repo)}:{pull.number}": (
             f"{pull.repo}#{pull.number}",
             pull.title,
         )
         for pull in pulls
     }
-    return button_or_menu("Review", "Review a pull request", "review-pull", choices)
 
 
 def _page_text(

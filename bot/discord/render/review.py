@@ -1,12 +1,14 @@
 """`/review`: what the change does, the verdict, each fault, and the style notes as spoilers."""
 
-from bot.discord.messages.markup import plain
+from bot.discord.messages.markup import code_block, plain
 from bot.discord.messages.prose import prose
 from bot.discord.render.cards import linked
-from bot.phrases.reviews import verdict
+from bot.phrases.reviews import status_in_words, verdict
+from subagents.base.text import shorten
 from subagents.errands.code_review import Review
-from subagents.errands.code_review.findings import Finding
+from subagents.errands.code_review.findings import Finding, proof_of
 
+_LONGEST_OUTPUT = 300
 _ICONS = {"critical": "🔴", "high": "🟠", "medium": "🟡", "low": "⚪"}
 
 
@@ -24,10 +26,18 @@ def review_markup(review: Review) -> str:
 
 def _finding_markup(review: Review, finding: Finding) -> str:
     heading = f"{_ICONS[finding.severity]} **{finding.severity}** · {_place_link(review, finding)}"
+    proof = proof_of(finding)
+    if proof:
+        heading += f" · {status_in_words(proof)}"
     lines = [heading, prose(finding.message)]
     fix = prose(finding.suggestion)
     if fix:
         lines.append(f"Fix:\n{fix}" if fix.startswith("```") else f"Fix: {fix}")
+    if proof and proof.status == "reproduced":
+        lines.append(code_block(f"{proof.test}\n{shorten(proof.output, _LONGEST_OUTPUT)}"))
+    elif proof:
+        why_not = proof.output.partition("\n")[0]
+        lines.append(f"-# {plain(why_not, _LONGEST_OUTPUT)}")
     return "\n".join(lines)
 
 

@@ -21,6 +21,7 @@ _MOST_CARDS = 3
 _MOST_FILES = 8
 _MOST_NEWS = 8
 
+_SEE_THROUGH = "See it through"
 _NEWS_BUTTONS = {"failed": "Fix it", "commented": "Address comments", "conflict": "Merge the base"}
 _ENDED_NEWS = {
     "failed": "had failed checks",
@@ -86,6 +87,13 @@ def card_controls(
     text = "Update pull request" if all_have_pull_requests else "Open pull request"
     choices = {f"{memo_id}:{index}": (card.repo, totals(card)) for index, card in pushable.items()}
     controls += button_or_menu(text, text, "work-open", choices)
+    # Only a pull request whose tests Gofer can run can be proven, and so seen through.
+    followed = {
+        f"{memo_id}:{index}": (card.repo, totals(card))
+        for index, card in enumerate(cards)
+        if card.url and card.has_test_command and not card.has_unpushed
+    }
+    controls += button_or_menu(_SEE_THROUGH, _SEE_THROUGH, "work-see", followed)
     flaky = [
         (card.repo, each.id) for card in cards for each in card.tests.failures if each.is_flaky
     ]
@@ -138,6 +146,8 @@ def news_reply(alerts: Sequence[Alert]) -> Reply:
         colour = RED
     elif controls:
         colour = AMBER
+    if controls:
+        controls.append(button(_SEE_THROUGH, "work-see", alerts[0].facts["checkout"]))
     embed = discord.Embed(description="\n".join(lines), colour=colour)
     return Reply(embeds=[embed], controls=controls)
 

@@ -50,7 +50,7 @@ class MemoryCommand:
             return f"Deleted: {deleted.text}"
         lines = [
             f"{note.id}  {note.created_at:%Y-%m-%d}  {note.author}: {note.text}"
-            for note in await notes.notes_for(context)
+            for note in await notes.notes_to_list(context)
         ]
         return "\n".join(lines) or "No notes here. Say “remember that …” to keep one."
 

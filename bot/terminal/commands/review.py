@@ -12,15 +12,11 @@ from bot.terminal.console.diffs import (
     fields_from_file,
     run_on_diff,
 )
-from bot.terminal.console.output import print_error, print_note
+from bot.terminal.console.output import print_note
+from bot.terminal.console.posting import post_with_consent, require_pull
 from bot.terminal.console.session import JsonFlag, ModelOption, NoCacheFlag, in_context, show
 from bot.terminal.render.review import render_review
-from subagents.base.errors import GoferError, UsageError
-from subagents.core.approvals import ApprovalRequest, Verdict
-from subagents.core.outcome import run_step
-from subagents.engine import Context
 from subagents.errands.code_review import ERRAND, ReviewRequest
-from subagents.forges.pages import pull_page
 
 app = typer.Typer(add_completion=False)
 
@@ -39,13 +35,21 @@ def review(
     post: Annotated[
         bool, typer.Option("--post", help="Post the new findings on the pull request.")
     ] = False,
+    prove: Annotated[
+        bool, typer.Option("--prove", help="Have a test written for each finding, and run it.")
+    ] = False,
     model: ModelOption = None,
     no_cache: NoCacheFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Review what is staged, or else the working tree."""
     request = ReviewRequest(
-        repo=repo, changes=changes, quick=quick, thorough=thorough, **fields_from_file(file)
+        repo=repo,
+        changes=changes,
+        quick=quick,
+        thorough=thorough,
+        prove=prove,
+        **fields_from_file(file),
     )
     if post:
         _review_and_post(request, model, no_cache, as_json)
@@ -58,33 +62,13 @@ def _review_and_post(
 ) -> None:
     """Review a pull request and post the findings. The review is shown even if that fails."""
     from subagents.tools.forge import reviews
-    from subagents.tools.forge.posting import Receipt
 
-    repo, changes = request.repo_and_changes
-    page = pull_page(changes)
-    if not page:
-        raise UsageError("--post needs a pull request, as in --changes '#12'.")
+    repo, page = require_pull(request)
     in_context(lambda context: reviews.check_postable(context, repo, page))
     outcome = run_on_diff(ERRAND, request, model, no_cache)
-    receipt = None
-    error = None
-
-    async def post(context: Context) -> Receipt:
-        draft = reviews.review_draft(outcome.result)
-        return await reviews.post_review(replace(context, approver=_allow_posting), draft)
-
-    try:
-        posted = in_context(lambda context: run_step(context, reviews.TOOL, post))
-        outcome = replace(outcome, notices=outcome.notices + posted.notices)
-        receipt = posted.result
-    except GoferError as failure:
-        error = f"The review was not posted. {failure}"
-        print_error(error)
-    show(outcome, render_review, as_json=as_json, error=error, posted=receipt)
-    print_note(str(receipt))
-
-
-async def _allow_posting(request: ApprovalRequest) -> Verdict:
-    """Show what will be posted, and allow it: `--post` has given the consent."""
-    print_note(f"{request.summary}:\n\n{request.detail}\n")
-    return Verdict("allowed", request.caller)
+    posted = post_with_consent(
+        "review", lambda context: reviews.post_review(context, reviews.review_draft(outcome.result))
+    )
+    outcome = replace(outcome, notices=outcome.notices + posted.notices)
+    show(outcome, render_review, as_json=as_json, error=posted.error, posted=posted.receipt)
+    print_note(str(posted.receipt))

@@ -45,7 +45,7 @@ def run_on_diff(
 
     async def run(context: Context) -> Outcome[Result]:
         context = replace(context, model=model, use_cache=not no_cache)
-        return await errand.run(context, _default_to_here(context, request))
+        return await errand.run(context, default_to_here(context, request))
 
     outcome = in_context(run)
     for note in reading_notes(outcome.result.read, outcome.result.unread):
@@ -69,7 +69,7 @@ def named_or_here(context: Context, repo: str | None) -> str | None:
     )
 
 
-def _default_to_here(context: Context, request: Request) -> Request:
+def default_to_here(context: Context, request: Request) -> Request:
     """Point a request at the current folder's repository, unless it names one or a pull request."""
     repo, changes = request.repo_and_changes
     if pull_page(changes):

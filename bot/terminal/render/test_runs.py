@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
 
     from subagents.core.test_run import TestFailure, TestRun
+    from subagents.testing.proof.result import Proof
     from subagents.testing.report import TestReport
 
 _OUTPUT_TOKENS = 600
@@ -32,6 +33,10 @@ def render_test_report(report: TestReport) -> str:
         lines.append(style(f"Lint {run.lint.status}", bold=True))
         lines.append(failure_text(run.lint.detail, output_to_show(run.lint)))
     return "\n".join(lines)
+
+
+def render_proof(proof: Proof) -> str:
+    return "\n".join([style(proof.headline, bold=True), *proof.lines])
 
 
 def failure_text(

@@ -4,25 +4,19 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 
 from subagents.admin.caps import money
-from subagents.admin.cost_limit import CostLimit
+from subagents.admin.cost_limit import AssumingCostLimit
 from subagents.base.errors import LimitError
 from subagents.core.limits import Limit, PlannedCall
 
-# A provider charges up to this many times the usual price for input that it writes to its cache.
-_CACHE_WRITE_FACTOR = 1.25
-# GOFER_ASSUMED_PRICE is in dollars for this many tokens.
-_TOKENS_PER_PRICE = 1e6
 
-
-class AttemptLimit(CostLimit):
+class AttemptLimit(AssumingCostLimit):
     """Holds each call to one attempt's dollars and to the caller's `budgets`, and notes a refusal.
 
     A subagent's refused call is only a tool's result, so the turn's answer would not tell of it.
     """
 
     def __init__(self, dollars: float, assumed_price: float, budgets: Sequence[Limit]) -> None:
-        super().__init__(dollars)
-        self._assumed_price = assumed_price
+        super().__init__(dollars, assumed_price)
         self._budgets = budgets
         # Why the attempt's own dollars refused a call, and why a budget did.
         self.own_refusal: str | None = None
@@ -39,21 +33,6 @@ class AttemptLimit(CostLimit):
                 self.budget_refusal = str(error)
                 raise
             yield
-
-    def _most_cost(self, call: PlannedCall) -> float:
-        if call.max_cost_usd is None:
-            return self._assumed_cost(call.estimated_input_tokens + call.max_output_tokens)
-        return call.max_cost_usd * _CACHE_WRITE_FACTOR
-
-    def _cost(self, call: PlannedCall) -> float:
-        if call.used.cost_usd is not None:
-            return call.used.cost_usd
-        if call.used.tokens:
-            return self._assumed_cost(call.used.tokens)
-        return self._most_cost(call)
-
-    def _assumed_cost(self, tokens: int) -> float:
-        return tokens * self._assumed_price / _TOKENS_PER_PRICE
 
     def _refuse(self, most_cost: float) -> LimitError:
         self.own_refusal = (

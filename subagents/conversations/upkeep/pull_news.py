@@ -10,7 +10,6 @@ from sqlalchemy.orm import Session
 from subagents.base.text import shorten
 from subagents.engine import Context
 from subagents.forges.facts import Comment
-from subagents.git.authors import is_bot
 from subagents.git.repository import Repository
 from subagents.inputs.freshness import catch_up
 from subagents.jobs.front_end import Place
@@ -21,7 +20,7 @@ from subagents.team.alerts.subscriptions import Subscription
 from subagents.team.alerts.watcher import Alert, AlertWatcher, CurrentAlerts
 from subagents.team.pulls.boards import boards_in
 from subagents.team.pulls.state import PullState
-from subagents.tools.forge.posting import without_marks
+from subagents.tools.forge.replies import is_by_a_person
 
 _LONGEST_COMMENT = 2000
 
@@ -99,11 +98,7 @@ def _news_of_open_pull(state: PullState, comments: list[Comment]) -> Iterator[_N
 
 def _asks_for_attention(comment: Comment) -> bool:
     """Return whether a person wrote the comment, and it is more than an approval."""
-    text = comment.body.strip()
-    is_written_by_gofer = without_marks(comment.body) != text
-    if not text or is_written_by_gofer or comment.about == "approved":
-        return False
-    return not is_bot(comment.author, "")
+    return is_by_a_person(comment) and comment.about != "approved"
 
 
 async def _subscription_for(context: Context, row: CheckoutRow, place: Place) -> Subscription:
@@ -123,4 +118,4 @@ async def _subscription_for(context: Context, row: CheckoutRow, place: Place) ->
 
     if not await context.database.read(lambda session: session.get(SubscriptionRow, id)):
         await context.database.write(add)
-    return Subscription(id, "pull", context.caller, place, {}, now())
+    return Subscription(id, "pull", context.caller, place, {}, now(), now())

@@ -27,6 +27,7 @@ from subagents.errands.code_review.planning import (
     quick_plan,
     whole_plan,
 )
+from subagents.errands.code_review.rejected import without_rejected
 from subagents.forges.hosts import with_known_forge
 from subagents.git.repository import Repository
 from subagents.inputs.diffs.collector import BARRED, DiffCollector
@@ -50,6 +51,8 @@ class ReviewRequest(DiffRequest):
     quick: bool = field(
         default=False, metadata={"description": "One call, which reads less of a large change."}
     )
+    # Whether to have a test written for each finding, and run.
+    prove: bool = field(default=False, metadata={"tool": False})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,6 +75,10 @@ class Review(DiffReport):
     paths: tuple[str, ...] = field(default=(), metadata={"json": False})
     # For a pull request, this is its number and the commit that was read.
     pull: tuple[int, str] | None = field(default=None, metadata={"json": False})
+    # The commits that were read, as `base..head`, unless the changes are uncommitted.
+    commits: str | None = field(default=None, metadata={"json": False})
+    # False for a patch or a snippet.
+    has_history: bool = field(default=False, metadata={"json": False})
 
     def link_to(self, finding: Finding) -> str | None:
         """Return the URL of a finding's line on the forge, if there is one."""
@@ -95,6 +102,8 @@ async def code_review(context: Context, request: ReviewRequest) -> Review:
     if request.quick and request.thorough:
         raise UsageError("A review is either quick or thorough. Choose one.")
     source = await find_source(context, request)
+    if request.prove:
+        await _require_testable(context, source)
     source, diff = await read_diff(context, source, thorough=not request.quick)
     if not diff.total.files:
         raise NothingToReview(f"Nothing to review: no change in {source.label}.")
@@ -106,10 +115,10 @@ async def code_review(context: Context, request: ReviewRequest) -> Review:
         else:
             plan = await whole_plan(context, source, diff, thorough=request.thorough)
         # A plan has a separate call for the summary only if the change is read in parts.
+        limits = context.limits
         if plan.gist and not request.thorough:
-            ceiling = ReviewCostLimit(context.settings.review_budget)
-            context = replace(context, limits=(ceiling, *context.limits))
-        answered, summary = await _make_calls(context, plan)
+            limits = (ReviewCostLimit(context.settings.review_budget), *limits)
+        answered, summary = await _make_calls(replace(context, limits=limits), plan)
 
     verified, dropped_count = _verify_findings(context, answered)
     faulted_paths = {finding.path for finding in verified}
@@ -119,12 +128,14 @@ async def code_review(context: Context, request: ReviewRequest) -> Review:
     findings = merge_findings(
         sorted(verified, key=lambda finding: risks.get(finding.path, _ORDINARY_RISK))
     )
+    findings = await without_rejected(context, source, findings)
     unread = plan.rest
     unread_files: list[str] = []
     if not request.quick:
         unread, unread_files = find_unread(diff, [item.call for item in answered], plan.rest)
     changes = source.changes
-    return Review(
+    is_committed = changes and changes.head and changes.source == "range"
+    review = Review(
         **vars(replace(report, unread=unread)),
         summary=summary,
         findings=tuple(finding for finding in findings if finding.severity != STYLE),
@@ -136,7 +147,32 @@ async def code_review(context: Context, request: ReviewRequest) -> Review:
         unread_files=tuple(unread_files),
         paths=_changed_paths(context, source, diff),
         pull=(changes.pull, changes.head) if changes and changes.pull and changes.head else None,
+        commits=f"{changes.base}..{changes.head}" if changes and is_committed else None,
+        has_history=changes is not None,
     )
+    return await with_reproductions(context, review) if request.prove else review
+
+
+async def with_reproductions(context: Context, review: Review) -> Review:
+    """Return the review with what came of a test for each finding, the reproduced ones first."""
+    if not review.findings:
+        return review
+    from subagents.errands.code_review.reproduction import reproduce_findings
+
+    reviewed = DiffRequest(repo=review.repo, changes=review.commits)
+    tried = await reproduce_findings(context, reviewed, review.findings)
+    return replace(review, findings=tuple(tried))
+
+
+async def _require_testable(context: Context, source: DiffSource) -> None:
+    """Raise unless the change's tests can be run, before its review is paid for."""
+    from subagents.testing.consent import require_testing
+    from subagents.testing.runs import commands_for
+
+    if not (source.repository and source.changes):
+        raise UsageError("A patch cannot be tested. Name a branch, a commit or a pull request.")
+    commands_for(context.settings, source.repository, None)
+    await require_testing(context, "prove")
 
 
 async def _make_calls(context: Context, plan: ReviewPlan) -> tuple[list[_AnsweredCall], str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
 from subagents.base.fuzzy import nearest
 from subagents.runner.prompt import Prompt, max_length_metadata, whole_sentences
@@ -99,6 +100,33 @@ class WholeFindings(Findings, Gist):
 @dataclass
 class WholePullFindings(PullFindings, Gist):
     """The problems in the diff."""
+
+
+# No model fills these two in.
+@dataclass(frozen=True)
+class FindingProof:
+    """What came of the test that was written to show a finding."""
+
+    status: Literal["reproduced", "not_reproduced"]
+    # The test's source, how it failed or why it shows nothing, and its file.
+    test: str = ""
+    output: str = ""
+    path: str = ""
+
+
+@dataclass(frozen=True)
+class TriedFinding(PullFinding):
+    """A finding, with what came of reproducing it, or None if that was not tried."""
+
+    proof: FindingProof | None = None
+
+    @property
+    def is_reproduced(self) -> bool:
+        return self.proof is not None and self.proof.status == "reproduced"
+
+
+def proof_of(finding: Finding) -> FindingProof | None:
+    return finding.proof if isinstance(finding, TriedFinding) else None
 
 
 def findings_prompt(briefing: str, *, is_pull: bool, is_whole: bool) -> Prompt[Findings]:

@@ -28,6 +28,7 @@ from subagents.forges.facts import (
 from subagents.forges.gitea.protection import read_protection
 from subagents.forges.pages import RunPage
 from subagents.forges.rest import (
+    WRITING,
     Json,
     RestForge,
     login_of,
@@ -203,6 +204,32 @@ class Gitea(RestForge):
         """Open a pull request and return its address. On Gitea, `WIP:` makes it a draft."""
         return await self._post_pull(head, base, title=f"WIP: {title}", body=body)
 
+    async def _ask_if_writer(self, account: str) -> bool:
+        """Ask for an account's permission or, since only admins may, look among the assignees.
+
+        Those are all who may write, and the members of any team that has the repository.
+        """
+        try:
+            return await super()._ask_if_writer(account)
+        except ForgeError as error:
+            if error.status != 403:
+                raise
+        assignees = await self._client.get_one(f"{self._path}/assignees", _logins_of)
+        if account not in assignees:
+            return False
+        try:
+            has_reading_team = await self._client.get_one(f"{self._path}/teams", _has_reading_team)
+        except ForgeError as error:
+            if error.status != 405:  # This is the answer for a person's repository.
+                raise
+            return True
+        if has_reading_team:
+            raise ForgeError(
+                f"Gitea does not say whether {account} may write to {self._remote.path}, since a "
+                "team there may only read. Make Gofer's account an admin of the repository."
+            )
+        return True
+
     def _comment_position(self, comment: LineComment) -> Json:
         return {"new_position": comment.line}
 
@@ -233,6 +260,18 @@ class Gitea(RestForge):
             is_official=review["official"],
         )
         return verdict, team.get("id")
+
+
+def _logins_of(users: list[Json]) -> list[str]:
+    return list(map(login_of, users))
+
+
+def _has_reading_team(teams: list[Json]) -> bool:
+    def may_write(team: Json) -> bool:
+        on_code = (team.get("units_map") or {}).get("repo.code")
+        return team["permission"] in ("admin", "owner") or on_code in WRITING
+
+    return not all(map(may_write, teams))
 
 
 def _read_review(review: Json) -> _GiteaReview:

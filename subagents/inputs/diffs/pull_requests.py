@@ -47,7 +47,10 @@ async def pull_changes(context: Context, repository: Repository, page: PullPage)
     base = await _find_base(repository, head, target, pull)
     if base:
         label = f"#{number} against {target} in {repository.name}"
-        return Changes("range", label, base, head, pull.head if pull else None, pull=number)
+        branch = pull.head if pull else None
+        is_to_be_merged = pull is None or pull.is_open
+        ref = repository.remote_branches + target if is_to_be_merged else None
+        return Changes("range", label, base, head, branch, pull=number, target=ref)
     raise UsageError(f"#{number} has no commits of its own against {target}. Give base..branch.")
 
 

@@ -27,21 +27,21 @@ async def make_forge_round(engine: Engine) -> None:
     """Tell the channels what the forges say, and read the pull requests of the other mirrors."""
     forge_round = ForgeRound(engine)
     async with forge_round_lock(engine):
-        await _for_each_subscriber(engine, "watch", forge_round.tell)
+        await for_each_subscriber(engine, "watch", forge_round.tell)
     await forge_round.read_mirrors()
 
 
 async def make_conflicts_round(engine: Engine, only: Repository | None = None) -> None:
     """Tell the channels of conflicts, in every repository or `only` in one."""
-    await _for_each_subscriber(engine, "radar", partial(tell_conflicts, engine, only=only))
+    await for_each_subscriber(engine, "radar", partial(tell_conflicts, engine, only=only))
 
 
 async def make_breaks_round(engine: Engine) -> None:
     """Test the merges that channels watch. This can take hours."""
-    await _for_each_subscriber(engine, "breaks", partial(tell_breaks, engine))
+    await for_each_subscriber(engine, "breaks", partial(tell_breaks, engine))
 
 
-async def _for_each_subscriber(
+async def for_each_subscriber(
     engine: Engine, kind: SubscriptionKind, tell: Callable[[Subscription], Awaitable[object]]
 ) -> None:
     """Tell each channel whose server is still served. One that fails does not stop the others."""

@@ -13,7 +13,7 @@ from subagents.jobs.front_end import Place
 from subagents.store.database import Database
 from subagents.store.subscriptions import SubscriptionRow, subscriptions_of
 
-SubscriptionKind = Literal["radar", "breaks", "watch"]
+SubscriptionKind = Literal["radar", "breaks", "watch", "auto_review", "auto_prove"]
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,9 @@ class Subscription:
     caller: Caller
     place: Place
     options: dict[str, Any]
+    # When it was last set, and when it was first.
     served_at: datetime
+    began_at: datetime
 
     async def context(self, engine: Engine) -> Context:
         """Return a context with the subscribed repositories that the channel sees now.
@@ -114,7 +116,7 @@ def _subscription_from(row: SubscriptionRow, kind: SubscriptionKind) -> Subscrip
         parent_channel_id=row.parent_channel_id,
     )
     place = Place(guild_id=row.guild_id, channel_id=row.channel_id)
-    return Subscription(row.id, kind, caller, place, row.options, row.served_at)
+    return Subscription(row.id, kind, caller, place, row.options, row.served_at, row.created_at)
 
 
 async def subscription_of(context: Context, kind: SubscriptionKind) -> Subscription | None:

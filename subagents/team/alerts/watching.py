@@ -9,8 +9,10 @@ from subagents.base.text import listed
 from subagents.checkouts.repo_settings import settings_of
 from subagents.engine import Context
 from subagents.forges.lookups import no_forge_error
+from subagents.settings.models import choose_models
 from subagents.team.alerts.conflicts import tell_conflicts
 from subagents.team.alerts.forge import FAILURES_ONLY, ForgeRound, WatchEvent
+from subagents.team.alerts.pushes import take_first_look
 from subagents.team.alerts.rounds import forge_round_lock
 from subagents.team.alerts.subscriptions import (
     SubscriptionKind,
@@ -20,8 +22,9 @@ from subagents.team.alerts.subscriptions import (
 )
 from subagents.testing.consent import require_testing
 
-_KINDS: tuple[SubscriptionKind, ...] = ("watch", "radar", "breaks")
-# The event that each of the other two kinds of subscription stands for.
+_KINDS: tuple[SubscriptionKind, ...] = ("watch", "radar", "breaks", "auto_review", "auto_prove")
+_AUTOMATIC: tuple[SubscriptionKind, ...] = ("auto_review", "auto_prove")
+# The event that a kind of subscription stands for, where that has another name.
 _SINGLE_EVENTS = {"radar": "conflicts", "breaks": "tests"}
 _MOST_FORGE_WARNINGS = 3
 _LONGEST_NAME_LIST = 200
@@ -43,7 +46,9 @@ async def watched_events(context: Context) -> list[WatchedEvents]:
         subscription = await subscription_of(context, kind)
         if subscription is None:
             continue
-        events = subscription.options["events"] if kind == "watch" else [_SINGLE_EVENTS[kind]]
+        events = (
+            subscription.options["events"] if kind == "watch" else [_SINGLE_EVENTS.get(kind, kind)]
+        )
         if events:
             watched.append(WatchedEvents(events, subscription.options["repos"]))
     return watched
@@ -59,6 +64,10 @@ async def start_watching(
     """
     if choices["tests"]:
         await require_testing(context, "radar")
+    if choices["auto_prove"]:
+        await require_testing(context, "prove")
+    if choices["auto_review"]:
+        choose_models(context.settings, "subagent", None)  # This raises if there is no key.
     before = await subscription_of(context, "watch")
     is_watching = bool(await watched_events(context))
     has_chosen = any(choice is not None for choice in choices.values())
@@ -84,6 +93,8 @@ async def start_watching(
     await _change_subscription(
         context, "breaks", choices["tests"], query, now, options | {"skips_past": False}
     )
+    for kind in _AUTOMATIC:
+        await _change_subscription(context, kind, choices[kind], query, now, options)
     return [*await _note_present_state(context), *await _warn_of_untested(context)]
 
 
@@ -121,19 +132,24 @@ async def _note_present_state(context: Context) -> list[str]:
         return []
     async with forge_round_lock(engine):
         errors = await ForgeRound(engine).tell(watch)
+    automatic = list(filter(None, [await subscription_of(context, kind) for kind in _AUTOMATIC]))
+    for subscription in automatic:
+        await take_first_look(engine, subscription)
     has_forge = bool(errors)  # Every repository on a forge has an entry, if only None.
-    if watch.options["events"] and not has_forge:
+    if (watch.options["events"] or automatic) and not has_forge:
         return [str(no_forge_error("These repositories are"))]
     warnings = [f"Cannot read {name} yet: {error}" for name, error in errors.items() if error]
     return warnings[:_MOST_FORGE_WARNINGS]
 
 
 async def _warn_of_untested(context: Context) -> list[str]:
-    """Return a warning if the channel watches for breaks where no test command is set."""
-    breaks = await subscription_of(context, "breaks")
-    if breaks is None:
+    """Return a warning if the channel has tests run where no test command is set."""
+    testing = await subscription_of(context, "breaks") or await subscription_of(
+        context, "auto_prove"
+    )
+    if testing is None:
         return []
-    repositories = (await breaks.context(context.engine)).scope.repositories
+    repositories = (await testing.context(context.engine)).scope.repositories
     untested = [
         repository.name
         for repository in repositories

@@ -55,12 +55,12 @@ async def find_breaks(
     tips = sorted(by_tip, key=lambda tip: (len(built_on[tip]), by_tip[tip].ref))
     suspected_groups = [[tip for tip in tips if by_tip[tip].ref in refs] for refs in suspected]
     fork_tips = {line.tip for line in lines if line.kind == "fork"}
-    changes = await _find_test_changes(context, repository, trunk, tips, commands)
+    changes = await find_test_changes(context, repository, trunk, tips, commands)
 
     opening = open_search_runner(context, repository, commands, trunk, fork_commits=fork_tips)
     async with opening as runner:
         search = GroupSearch(runner, trunk, built_on, changes)
-        groups = await _mergeable_groups(runner.trees, trunk, tips)
+        groups = await mergeable_groups(runner.trees, trunk, tips)
         mergeable_suspects = [
             group for group in suspected_groups if await runner.trees.merge((trunk, *group))
         ]
@@ -209,7 +209,7 @@ async def _find_stacks(
     return built_on
 
 
-async def _find_test_changes(
+async def find_test_changes(
     context: Context,
     repository: Repository,
     trunk: str,
@@ -255,7 +255,7 @@ def _add_base_branches(
             built_on[line.tip].update(built_on[base] - {line.tip})
 
 
-async def _mergeable_groups(trees: TrialTrees, trunk: str, tips: Sequence[str]) -> list[list[str]]:
+async def mergeable_groups(trees: TrialTrees, trunk: str, tips: Sequence[str]) -> list[list[str]]:
     """Return groups of branches that each merge onto `trunk` without a conflict.
 
     Each group holds all that it can, starting with the branches that no earlier group could take.

@@ -4,7 +4,7 @@ import json
 import re
 import shlex
 import shutil
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -78,6 +78,8 @@ class Harness:
     """A folder that a test command sees, and the shell lines that make the command use it."""
 
     selection: Selection
+    # By path, the lines of which the runner is to tell whether the tests reach them.
+    measured: Mapping[str, Sequence[int]]
     # The operator's command.
     script: str
     folder: Path

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from subagents.testing.runners.coverage import javascript_globs
 from subagents.testing.runners.harness import Case, Harness, TestRunner, escape
 from subagents.testing.runners.node_hooks import add_node_options, files_and_names
 
@@ -19,7 +20,14 @@ def _prepare(harness: Harness) -> None:
         options.append(f"--testPathIgnorePatterns=^(?!.*/(?:{'|'.join(map(escape, files))}))")
     if names:
         options.append(f"--testNamePattern=^(?:{'|'.join(map(escape, names))})(?: |$)")
-    add_node_options(harness, "jest", options=options)
+    measuring = [f"--collectCoverageFrom={glob}" for glob in javascript_globs(harness)]
+    if measuring:
+        measuring += [
+            "--coverage",
+            "--coverageReporters=lcovonly",
+            "--coverageDirectory={coverage}",
+        ]
+    add_node_options(harness, "jest", options=options, measuring=measuring)
 
 
 def _failures_in_log(log: str) -> Iterator[Case]:

@@ -6,6 +6,7 @@ Its own JUnit reporter does not say in which file a test is.
 import re
 from collections.abc import Iterator
 
+from subagents.testing.runners.coverage import javascript_globs
 from subagents.testing.runners.harness import Case, Harness, TestRunner, escape
 from subagents.testing.runners.node_hooks import add_node_options, files_and_names
 
@@ -26,7 +27,11 @@ def _prepare(harness: Harness) -> None:
     files, names = files_and_names(harness.tests)
     # Node 20 matches a pattern against a test's own name, without those of its suites.
     options += [f"--test-name-pattern=^{escape(name.split(' > ')[-1])}$" for name in names]
-    add_node_options(harness, "node_test", options=options, files=files)
+    measuring = []
+    if javascript_globs(harness):
+        measuring = ["--experimental-test-coverage", "--test-reporter=lcov"]
+        measuring.append("--test-reporter-destination={coverage}")
+    add_node_options(harness, "node_test", options=options, files=files, measuring=measuring)
 
 
 def _failures_in_log(log: str) -> Iterator[Case]:

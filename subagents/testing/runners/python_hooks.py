@@ -3,6 +3,7 @@
 import re
 import shutil
 
+from subagents.testing.runners.coverage import watch_python_files
 from subagents.testing.runners.harness import HOOKS, Harness
 
 # Any Python runs this at its start, however old. The project's own sitecustomize is read after it.
@@ -48,6 +49,7 @@ def add_python_hooks(harness: Harness) -> None:
     for module in HOOKS.glob("*.py"):
         shutil.copyfile(module, package / module.name)
     (folder / "sitecustomize.py").write_text(f"exec({_STARTUP!r})\n")
+    watch_python_files(harness)
     if not harness.mentions("PYTHONPATH"):  # `PYTHONPATH ?= src` must still find it unset.
         harness.shell_lines.append(_ADD_TO_PATH)
     harness.script = _ASSIGNMENT.sub('PYTHONPATH="$GOFER_HARNESS/python":', harness.script)

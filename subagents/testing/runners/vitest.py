@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from subagents.testing.runners.coverage import javascript_globs
 from subagents.testing.runners.harness import Case, Harness, Report, TestRunner, escape
 from subagents.testing.runners.junit import read_junit
 from subagents.testing.runners.node_hooks import add_node_options, files_and_names
@@ -18,7 +19,11 @@ def _prepare(harness: Harness) -> None:
     if names:
         patterns = (escape(name).replace(" > ", " (?:> )?") for name in names)
         options.append(f"--testNamePattern=^ ?(?:{'|'.join(patterns)})(?: |$)")
-    add_node_options(harness, "vitest", options=options, files=files)
+    measuring = [f"--coverage.include={glob}" for glob in javascript_globs(harness)]
+    if measuring:
+        settings = ("enabled=true", "reportOnFailure=true", "reporter=lcovonly")
+        measuring += [f"--coverage.{each}" for each in (*settings, "reportsDirectory={coverage}")]
+    add_node_options(harness, "vitest", options=options, files=files, measuring=measuring)
 
 
 def _id_of(file: str, name: str) -> str:

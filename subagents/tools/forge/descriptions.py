@@ -17,6 +17,7 @@ from subagents.runner.prompt import Prompt, Rejected
 from subagents.runner.sizing import start_of
 from subagents.store.chat import last_message
 from subagents.testing.claims import claims_passing
+from subagents.testing.proof.result import Proof
 from subagents.tools.forge.posting import as_readers_see, mark_of, screened, signature
 
 INSTRUCTIONS = """\
@@ -93,7 +94,9 @@ def with_notes(body: str, notes: str) -> str:
     return f"{notes}\n\n{start_mark}{rest}"
 
 
-def tests_section(context: Context, tests: TestRun, commit: str, warnings: list[str]) -> str:
+def tests_section(
+    context: Context, tests: TestRun, proof: Proof | None, commit: str, warnings: list[str]
+) -> str:
     """Return what the tests said of `commit`, between marks by which a later push replaces it."""
     summary = f": {tests.summary}" if tests.summary else ""
     icon = "⚠️" if tests.fails_only_as_base_does else _ICONS[tests.status]
@@ -103,6 +106,8 @@ def tests_section(context: Context, tests: TestRun, commit: str, warnings: list[
     lint = tests.lint
     if lint:
         paragraphs.append(f"{_ICONS[lint.status]} **Lint {lint.status}**: {lint.detail}.")
+    if proof:
+        paragraphs.append(f"{proof.icon} **It {proof.verdict_in_words}**.")
     paragraphs += [f"⚠️ {warning}" for warning in warnings]
     section = screened(context, "\n\n".join(paragraphs))
     return f"{_TESTS_START}\n{section}\n{_TESTS_END}"

@@ -1,6 +1,7 @@
 """From a checkout to a pull request: one commit, one approval, one push, and never a second one."""
 
 import re
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -39,10 +40,17 @@ from subagents.jobs.records import JobRecord, JobReport, add_job, unfinished_job
 from subagents.jobs.runner import new_job_id
 from subagents.permissions import Action
 from subagents.testing.claims import claims_passing
+from subagents.testing.paths import is_ci_path
+from subagents.testing.proof.result import Proof
 from subagents.testing.runs import TestedTree
 from subagents.tools.execution import authorize
 from subagents.tools.forge.descriptions import tests_section, with_tests_section, write_description
 from subagents.tools.forge.issues import MAX_TITLE
+from subagents.tools.forge.own_proofs import (
+    post_own_proof,
+    prove_if_allowed,
+    tell_agent_of_missing_test,
+)
 from subagents.tools.forge.posting import Poster, as_readers_see, screened
 from subagents.tools.formatting import format_work, needs_formatting
 
@@ -50,13 +58,13 @@ TOOL = "open_pull_request"
 # The kind of job that opens an approved pull request, if the run that was to do so did not.
 OPENING_JOB = "pull-request"
 
-_CI_FILE = re.compile(
-    r"\.(?:github|gitea|forgejo)/(?:workflows|actions)/|\.(?:circleci|buildkite|woodpecker)/"
-    r"|(?:\.gitlab-ci|\.woodpecker|\.drone|\.travis|azure-pipelines)\.ya?ml$|Jenkinsfile$"
-)
+# A function that is given the work and the tree to push, and raises if that must not be pushed.
+PushCheck = Callable[[TopicWork, str], Awaitable[None]]
 
 
-async def open_pull_request(context: Context, repository: Repository, title: str, body: str) -> str:
+async def open_pull_request(
+    context: Context, repository: Repository, title: str, body: str, check: PushCheck | None = None
+) -> str:
     """Open a pull request for the run's changes, or push to the one that is open.
 
     Return what the agent is told.
@@ -68,11 +76,11 @@ async def open_pull_request(context: Context, repository: Repository, title: str
     workbench = context.workbench
     assert workbench
     work = await workbench.work_in(repository)
-    proposal = PullRequestProposal(poster, workbench.store, work)
+    proposal = PullRequestProposal(poster, workbench.store, work, check)
     is_new = work.topic.pull is None
     try:
         base_commit = await proposal.bring_up_to_date()
-        result = await proposal.publish(title, body)
+        result = await proposal.publish(title, body, base_commit)
     except (ForgeError, GitError) as error:
         if not await _is_all_pushed(work):
             raise
@@ -118,6 +126,7 @@ class _Push:
     # Empty if the branch has this commit already, so that no new one was made.
     message: str
     tests: TestRun
+    proof: Proof | None
     # The part of the description that reports the tests.
     tests_section: str
     changes_ci: bool
@@ -132,6 +141,7 @@ class PullRequestProposal:
     poster: Poster
     store: CheckoutStore
     work: TopicWork
+    check: PushCheck | None = None
 
     async def bring_up_to_date(self) -> str:
         """Catch up with the work's pull request, branch and base. Return the base's commit."""
@@ -215,13 +225,13 @@ class PullRequestProposal:
             if job.request["checkout"] == self.work.origin.id:
                 session.delete(job)
 
-    async def publish(self, title: str, notes: str) -> str:
+    async def publish(self, title: str, notes: str, base_commit: str) -> str:
         """Commit the work, get approval, push, and open or update the pull request.
 
         Return what the agent is told.
         """
         topic = self.work.topic
-        push = await self._prepare_push(title, notes)
+        push = await self._prepare_push(title, notes, base_commit)
         if topic.pull:
             result = await self._update_pull_request(topic.pull, push)
             return f"{result} {push.formatting}".strip()
@@ -231,15 +241,18 @@ class PullRequestProposal:
         if has_new_commit or not topic.approved:
             await self._approve_and_push_new(push, title, notes)
         url = await finish_even_if_cancelled(self.finish())
+        assert topic.pull
+        await post_own_proof(self.poster, push.proof, topic.pull, push.commit)
         if self.store.conversation:
             with suppress(GoferError):  # A job that is left over only posts the address again.
                 await self.poster.context.database.write(self._delete_opening_jobs)
         lint = f"{push.tests.lint_summary}." if push.tests.lint else ""
-        sentences = (f"Opened {url} as a draft. {push.tests}.", lint, push.formatting)
+        proof = f"It {push.proof.verdict_in_words}." if push.proof else ""
+        sentences = (f"Opened {url} as a draft. {push.tests}.", lint, proof, push.formatting)
         return " ".join(filter(None, sentences))
 
-    async def _prepare_push(self, title: str, notes: str) -> _Push:
-        """Format and commit the checkout's changed files, and look up their test result."""
+    async def _prepare_push(self, title: str, notes: str, base_commit: str) -> _Push:
+        """Format, prove and commit the checkout's changed files, and look up their test result."""
         context = self.poster.context
         work = self.work
         topic = work.topic
@@ -248,6 +261,11 @@ class PullRequestProposal:
         await work.require_resolved(tree)
         await self._require_a_change(tree)
         await work.require_fit_to_push(tree)
+        if self.check:
+            await self.check(work, tree)
+        proof = await prove_if_allowed(context, work, tree, base_commit)
+        if proof:
+            await tell_agent_of_missing_test(context, self.store, work, proof)
 
         commit = topic.parents[0]
         message = ""
@@ -261,10 +279,12 @@ class PullRequestProposal:
         # may leave out.
         if has_no_result and tree != await work.tree_to_test():
             tests = TestRun("not run", "the checkout has other files than this commit")
+        elif has_no_result and proof:
+            tests = TestRun("not run", "only the proof has run them")
         warnings = await self._warn_of_ci_changes(tree)
-        section = tests_section(context, tests, commit, warnings)
+        section = tests_section(context, tests, proof, commit, warnings)
         return _Push(
-            commit, message, tests, section, changes_ci=bool(warnings), formatting=formatting
+            commit, message, tests, proof, section, changes_ci=bool(warnings), formatting=formatting
         )
 
     async def _format(self) -> str:
@@ -364,6 +384,7 @@ class PullRequestProposal:
             return f"{topic.url} at {push.commit[:10]}"
 
         await finish_even_if_cancelled(self.poster.send_and_log(send))
+        await post_own_proof(self.poster, push.proof, number, push.commit)
         tests = as_readers_see(push.tests_section)
         return f"Updated {topic.url}; update_pull_request changes its title and text. {tests}"
 
@@ -372,6 +393,10 @@ class PullRequestProposal:
         work = self.work
         topic = work.topic
         paragraphs = [f"From: {topic.branch}\nInto: {topic.base}\n{as_readers_see(text)}"]
+        if push.proof:
+            paragraphs.append(
+                "\n".join(["The proof, as a comment and a status:", *push.proof.lines])
+            )
         if push.message:
             paragraphs.append(f"Commit: {push.message}")
         if push.message and topic.is_pushed:
@@ -462,7 +487,7 @@ class PullRequestProposal:
     async def _warn_of_ci_changes(self, tree: str) -> list[str]:
         """Return a warning if `tree` changes what CI runs, and add it to the run's notices."""
         changed = await self.work.changes(self.work.topic.start, tree)
-        paths = [file.path for file in changed if _CI_FILE.match(file.path)]
+        paths = [file.path for file in changed if is_ci_path(file.path)]
         if not paths:
             return []
         warning = f"This changes what CI runs, perhaps with its secrets: {listed(paths, 200)}."

@@ -115,6 +115,14 @@ async def _describe_comments(
     return paragraphs
 
 
+async def describe_thread(
+    context: Context, repository: Repository, number: int, thread: ReviewThread
+) -> str:
+    """Return the place that a thread of a pull request is about, with the code there."""
+    is_barred = await _barred_path_test_in_pull(context, repository, number)
+    return f"{_describe_place(context, thread)}\n{_describe_hunk(context, thread, is_barred)}"
+
+
 async def _barred_path_test_in_pull(
     context: Context, repository: Repository, number: int
 ) -> Callable[[str], bool]:

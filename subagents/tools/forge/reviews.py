@@ -5,10 +5,10 @@ import re
 from dataclasses import dataclass, replace
 
 from subagents.base.errors import GoferError, UsageError
-from subagents.base.text import count, one_line
+from subagents.base.text import count, fenced, one_line
 from subagents.engine import Context
 from subagents.errands.code_review import Review
-from subagents.errands.code_review.findings import STYLE, PullFinding
+from subagents.errands.code_review.findings import STYLE, TriedFinding
 from subagents.forges.facts import Issue, LineComment
 from subagents.forges.pages import PullPage
 from subagents.git.queries import read_blob
@@ -18,10 +18,18 @@ from subagents.inputs.diffs.source import changes_in, history_with_changes
 from subagents.inputs.selection.names import find_named
 from subagents.secrets.redaction import REDACTED
 from subagents.tools.forge.placing import LinePlace, locate_line
-from subagents.tools.forge.posting import Poster, Receipt, mark_of, screened, signature
+from subagents.tools.forge.posting import (
+    Poster,
+    Receipt,
+    mark_of,
+    screened,
+    signature,
+    without_marks,
+)
 from subagents.tools.forge.suggestions import suggestion_block, without_suggestions
 
 TOOL = "post_review"
+_FINDING = re.compile(r"^\*\*\w+\*\* · (.+)", re.MULTILINE)
 _FENCE = re.compile(r"^ {0,3}(?:```|~~~)", re.MULTILINE)
 
 
@@ -33,7 +41,7 @@ class ReviewDraft:
     number: int
     # The commit that was reviewed.
     sha: str
-    findings: list[PullFinding]
+    findings: list[TriedFinding]
     # Completes "Not read: …".
     unread: str | None
     summary: str = ""
@@ -43,7 +51,7 @@ class ReviewDraft:
 class _PlacedFinding:
     """A finding, with where its line is in the pull request now."""
 
-    finding: PullFinding
+    finding: TriedFinding
     place: LinePlace
     # The block that a forge offers to commit.
     suggestion: str | None
@@ -69,8 +77,16 @@ def review_draft(review: Review) -> ReviewDraft:
     if not review.reviewed:
         raise GoferError("Nothing was posted, since nothing could be reviewed and verified.")
     unread = review.unread.what if review.unread else None
-    findings = [PullFinding(**vars(finding)) for finding in (*review.findings, *review.style_notes)]
+    findings = [
+        TriedFinding(**vars(finding)) for finding in (*review.findings, *review.style_notes)
+    ]
     return ReviewDraft(review.repo, *review.pull, findings, unread, review.summary)
+
+
+def message_of_finding(posted: str) -> str | None:
+    """Return the message in a comment that posted a finding, or None for any other comment."""
+    finding = _FINDING.search(posted)
+    return finding[1].strip() if finding and without_marks(posted) != posted.strip() else None
 
 
 async def check_postable(context: Context, repo: str | None, page: PullPage) -> None:
@@ -149,7 +165,7 @@ async def _find_posted(
 
 
 async def _place_finding(
-    repository: Repository, finding: PullFinding, reviewed: str, now: Changes
+    repository: Repository, finding: TriedFinding, reviewed: str, now: Changes
 ) -> _PlacedFinding:
     """Find where a finding's line is `now`, and suggest its replacement if that is safe.
 
@@ -202,7 +218,7 @@ def _style_note(context: Context, placed: _PlacedFinding) -> str:
     return f"{_path_and_line(context, finding)} {words.strip()} {''.join(placed.marks)}"
 
 
-def _path_and_line(context: Context, finding: PullFinding) -> str:
+def _path_and_line(context: Context, finding: TriedFinding) -> str:
     return screened(context, f"`{one_line(finding.path)}:{finding.line}`")
 
 
@@ -218,6 +234,11 @@ def _comment_text(context: Context, placed: _PlacedFinding) -> str:
     fix = _prose(context, finding.suggestion)
     if fix:
         parts.append(f"Fix:\n{fix}" if fix.startswith("```") else f"Fix: {fix}")
+    if finding.proof and finding.is_reproduced:
+        shown = f"{fenced(finding.proof.test)}\n{fenced(finding.proof.output)}"
+        parts.append(_prose(context, f"**Reproduced** by this test:\n{shown}"))
+    elif finding.proof:
+        parts.append("_Not reproduced._")
     # A suggestion is committed with one click, so it is left out if screening would alter it or
     # if it holds a redacted secret.
     block = placed.suggestion

@@ -16,10 +16,33 @@ function takeHarness(runner, suffix) {
   fs.writeFileSync(report, "");
   process.env.GOFER_HARNESS_TAKEN = report;
   const request = require(path.join(__dirname, `${runner}.json`));
-  const options = request.options.map((option) =>
-    option.replace(/^(--[\w.-]+=)\{report\}$/, (_, name) => name + report),
-  );
-  return { report, options, files: request.files };
+  const places = { report, coverage: `${report}.${runner}.lcov` };
+  const fill = (option) =>
+    option.replace(/^(--[\w.-]+=)\{(report|coverage)\}$/, (_, name, place) => name + places[place]);
+  const measuring = request.measuring.map(fill);
+  return { ...places, options: request.options.map(fill), files: request.files, measuring };
+}
+
+// Adds a runner's options for coverage, unless they would displace a threshold of the project's.
+// The runner writes a folder, whose one report is then moved to where Gofer looks.
+function measure({ coverage, measuring }) {
+  if (!measuring.length || isConfigured(/coverageThreshold|thresholds/, process.argv)) return;
+  addOptions(measuring);
+  process.on("exit", () => {
+    const written = path.join(coverage, "lcov.info");
+    if (fs.existsSync(written)) fs.renameSync(written, `${coverage}.javascript.lcov`);
+  });
+}
+
+// Returns the coverage provider that the project has installed, if there is one.
+function vitestProvider() {
+  return ["v8", "istanbul"].find((name) => {
+    try {
+      return require.resolve(`@vitest/coverage-${name}/package.json`, { paths: [process.cwd()] });
+    } catch {
+      return false;
+    }
+  });
 }
 
 // Adds options to this process's arguments, and takes out those that they replace.
@@ -37,8 +60,10 @@ function withoutPaths(words) {
 }
 
 function hookJest() {
-  const { report, options } = takeHarness("jest", "json");
+  const request = takeHarness("jest", "json");
+  const { report, options } = request;
   addOptions(options);
+  measure(request);
   process.on("exit", (code) => {
     // Jest leaves without results if it finds no test file. So does a test that calls process.exit.
     const isEndedByTest = new Error().stack.includes("jest-runner");
@@ -50,21 +75,27 @@ function hookJest() {
 
 function hookVitest() {
   const hasReporter = process.argv.some((word) => word.startsWith("--reporter"));
-  const { options, files } = takeHarness("vitest", "xml");
+  const request = takeHarness("vitest", "xml");
+  const { options, files, measuring } = request;
   if (files.length) {
     const [node, script, ...words] = process.argv;
     process.argv = [node, script, ...withoutPaths(words)];
   }
   addOptions([...(hasReporter ? [] : ["--reporter=default"]), ...options, ...files]);
+  const provider = measuring.length && vitestProvider();
+  if (provider) measure({ ...request, measuring: [...measuring, `--coverage.provider=${provider}`] });
 }
 
 function runNodeTest(words) {
-  const { report, options, files } = takeHarness("node_test", "json");
+  const { report, options, files, measuring } = takeHarness("node_test", "json");
   const chosen = files.filter((file) => fs.existsSync(file));
   if (files.length && !chosen.length) {
     fs.writeFileSync(report, '{"cases": []}');
     return;
   }
+  // Under a loader, the lines that run are not those of the file.
+  const mayMeasure = !words.some((word) => /coverage|^--(import|loader|require)|^-r$/.test(word));
+  if (measuring.length && mayMeasure && require("node:test/reporters").lcov) options.push(...measuring);
   // With two reporters, each needs a destination.
   const has = (name) => words.some((word) => word.split("=")[0] === name);
   if (!has("--test-reporter")) options.push("--test-reporter=spec");

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import sys
 import tempfile
 
 _FOLDER = os.environ.get("GOFER_HARNESS", "")
@@ -30,6 +31,8 @@ class Reporting:
         # It is opened now, since a test may leave `open` or the file system faked.
         descriptor, _path = tempfile.mkstemp(f".{runner}.json", dir=f"{_FOLDER}/reports")
         self._file = os.fdopen(descriptor, "w")
+        if "gofer_hooks.lines" in sys.modules:  # Even an empty report shows that lines are watched.
+            open(f"{_FOLDER}/reports/lines.python.lcov", "a").close()
 
     def add(self, test: str, status: str, message: str = "", traceback: str = "") -> None:
         case = {"id": test, "status": status, "message": message, "traceback": traceback}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
@@ -29,3 +30,9 @@ class _UnittestWatcher:
 
 
 sys.meta_path.insert(0, _UnittestWatcher())  # type: ignore[arg-type]
+
+_FOLDER = os.environ.get("GOFER_HARNESS", "")
+if _FOLDER and os.path.exists(f"{_FOLDER}/measured.json"):
+    from .lines import measure_lines
+
+    measure_lines(_FOLDER)

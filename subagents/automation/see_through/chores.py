@@ -1,0 +1,81 @@
+"""What a pull request of Gofer's needs, going by the forge."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from subagents.automation.comments import command_in, words_after_mention
+from subagents.forges.facts import Comment, PullRequest
+from subagents.tools.forge.posting import Poster
+from subagents.tools.forge.proofs import STATUS_NAME
+from subagents.tools.forge.replies import is_by_a_person, mark_of_reply_to
+
+_MOST_REMARKS = 10
+
+
+@dataclass(frozen=True)
+class Remark:
+    """What people with write access have said in one comment or thread, with no answer yet."""
+
+    comments: Sequence[Comment]
+
+    @property
+    def last(self) -> Comment:
+        return self.comments[-1]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Chores:
+    """The work of one round."""
+
+    has_conflict: bool = False
+    failing_checks: Sequence[str] = ()
+    # The proof's words, if it is no success.
+    proof_text: str = ""
+    remarks: Sequence[Remark] = ()
+
+    @property
+    def needs_a_change(self) -> bool:
+        return bool(self.has_conflict or self.failing_checks or self.proof_text)
+
+
+async def checks_of(poster: Poster, sha: str, branch: str | None = None) -> tuple[list[str], bool]:
+    """Return the names of a commit's failing checks, and whether any is still running.
+
+    Gofer's own proof is not among them.
+    """
+    all_checks = await poster.forge.all_checks(sha)
+    checks = [each for each in all_checks if each.counts_for(branch) and each.name != STATUS_NAME]
+    failing = [check.name for check in checks if check.state == "failing"]
+    return failing, any(check.state == "running" for check in checks)
+
+
+async def failing_on_base_too(poster: Poster, pull: PullRequest, failing: Sequence[str]) -> bool:
+    """Return whether each of these checks fails on the newest commit of the pull request's base."""
+
+    def job_of(name: str) -> str:  # Gitea puts the event that started a job after its name.
+        return name.removesuffix(" (push)").removesuffix(" (pull_request)")
+
+    for commit in (await poster.forge.history(pull.base))[:1]:
+        on_base, _is_running = await checks_of(poster, commit.sha, pull.base)
+        return set(map(job_of, failing)) <= set(map(job_of, on_base))
+    return False
+
+
+async def open_remarks(poster: Poster, number: int) -> list[Remark]:
+    """Return the oldest few remarks. What anyone without write access says is never read."""
+    forge = poster.forge
+    account = await forge.account() or ""
+    comments = await forge.comments(await forge.issue(number))
+    answered = await poster.marks_in(comments)
+    waiting: dict[object, list[Comment]] = {}
+    for comment in comments:
+        place = comment.thread.id if comment.thread else comment.key
+        words = words_after_mention(comment, account)
+        is_command = words is not None and command_in(words) != "request"
+        if mark_of_reply_to(comment) in answered:
+            waiting.pop(place, None)
+            continue
+        is_remark = is_by_a_person(comment) and comment.about != "approved" and not is_command
+        if is_remark and await forge.may_write(comment.author):
+            waiting.setdefault(place, []).append(comment)
+    return [Remark(said) for said in waiting.values()][:_MOST_REMARKS]

@@ -1,0 +1,96 @@
+"""Posting a proof on its pull request, as one commit status and one comment to edit."""
+
+from subagents.base.errors import GoferError, UsageError
+from subagents.base.text import fenced, shorten
+from subagents.engine import Context
+from subagents.forges.facts import Comment, CommitStatus, StatusState
+from subagents.forges.pages import PullPage
+from subagents.inputs.diffs.pull_requests import repository_with_pull
+from subagents.inputs.selection.names import find_named
+from subagents.settings.tool_names import POST_PROOF_TOOL
+from subagents.testing.proof.result import Proof
+from subagents.tools.forge.posting import Poster, Receipt, mark_of, screened, signature
+
+# A team requires the status by this name, so it never changes.
+STATUS_NAME = "gofer/proof"
+_MARK = mark_of("proof")
+# GitHub refuses a longer one, or one with a character that takes four bytes.
+_LONGEST_DESCRIPTION = 140
+
+
+async def check_postable(context: Context, repo: str | None, page: PullPage) -> None:
+    """Raise if no proof could be posted on this pull request, before its tests are run."""
+    repository = await repository_with_pull(context, repo, page)
+    poster = await Poster.open(context, repository, POST_PROOF_TOOL)
+    if not (await poster.forge.pull(page.number)).is_open:
+        raise GoferError(f"#{page.number} is merged or closed. Only an open one takes a proof.")
+
+
+async def post_proof(context: Context, proof: Proof) -> Receipt:
+    """Post a pull request's proof once that is approved, unless it has been pushed to since."""
+    if not (proof.pull and proof.commit):
+        raise UsageError("Only a pull request's proof can be posted. Name one, as in '#12'.")
+    [repository] = find_named(context.scope.repositories, proof.repo)
+    post = ProofPost(await Poster.open(context, repository, POST_PROOF_TOOL), proof)
+    await post.require_current()
+    summary = f"Post the proof of {proof.subject}"
+    text = f"{post.body}\n\nStatus {STATUS_NAME}: {post.state}"
+
+    async def send_if_current() -> str:
+        await post.require_current()
+        return await post.send()
+
+    return await post.poster.post(summary, text, post.find_posted, send_if_current)
+
+
+class ProofPost:
+    """The status and the comment for one proof of a pull request."""
+
+    def __init__(self, poster: Poster, proof: Proof) -> None:
+        assert proof.pull and proof.commit
+        self.poster = poster
+        self._number = proof.pull
+        self._commit = proof.commit
+        context = poster.context
+        facts = fenced("\n".join(proof.lines), "text")
+        text = f"**This pull request {proof.verdict_in_words}** at {proof.commit[:10]}.\n\n{facts}"
+        self._text = screened(context, text)
+        self.body = f"{self._text}\n\n{signature(context)}\n\n{_MARK}"
+        self.state: StatusState = "success" if proof.is_success else "failure"
+        if proof.verdict == "unknown":
+            self.state = "error"
+        self._description = shorten(f"It {proof.verdict_in_words}", _LONGEST_DESCRIPTION)
+
+    async def require_current(self) -> None:
+        """Raise GoferError if the pull request's last commit is not the one that was tested."""
+        if (await self.poster.forge.pull(self._number)).head_sha != self._commit:
+            raise GoferError(f"#{self._number} has been pushed to since. Prove it again.")
+
+    async def find_posted(self) -> str | None:
+        """Return the comment's address, if both it and the status say this already."""
+        comment = await self._own_comment()
+        if not (comment and comment.body.replace("\r\n", "\n").startswith(self._text)):
+            return None
+        checks = await self.poster.forge.all_checks(self._commit)
+        has_status = any(
+            (STATUS_NAME, self._description) == (each.name, each.report) for each in checks
+        )
+        return comment.url if has_status else None
+
+    async def send(self) -> str:
+        """Write or rewrite the comment, then set the status. Return the comment's address."""
+        forge = self.poster.forge
+        comment = await self._own_comment()
+        if comment:
+            await forge.edit_comment(comment.id, self.body)
+        url = comment.url if comment else await forge.post_comment(self._number, self.body)
+        await forge.set_status(
+            self._commit, CommitStatus(STATUS_NAME, self.state, self._description, url)
+        )
+        return url
+
+    async def _own_comment(self) -> Comment | None:
+        forge = self.poster.forge
+        comments = await forge.comments(await forge.issue(self._number))
+        url = (await self.poster.marks_in(comments)).get(_MARK)
+        return next((comment for comment in comments if comment.url == url), None)

@@ -1,0 +1,187 @@
+"""The verdict that `gofer prove` gives to each kind of change."""
+
+import pytest
+
+from tests.support.mirrors import branch
+from tests.support.projects import configure
+from tests.support.refunds import APP, FIXED, ROUNDS, with_tests
+from tests.support.runners import PYTEST, UNITTEST, show_pytest, suite
+
+
+@pytest.fixture
+def api(sandbox, make_repo, monkeypatch):
+    show_pytest(monkeypatch)
+    configure(test=PYTEST)
+    return make_repo("api", {"app.py": APP} | with_tests())
+
+
+@pytest.fixture
+def prove(gofer, api):
+    def run(files, *options):
+        branch(api, "fix", files)
+        ran = gofer("prove", "--changes", "fix", "--json", *options)
+        assert ran.code == 0, ran.err
+        return ran.json
+
+    return run
+
+
+@pytest.mark.parametrize("command", [PYTEST, UNITTEST])
+def test_a_fix_whose_test_fails_without_it_is_proven(gofer, api, command):
+    configure(test=command, lint="true")
+    api.commit("Long broken", {"test_old.py": suite(old="assert False")})
+    unused = "\n\ndef unused():\n    # Nothing calls this.\n    one = 1\n    return one\n"
+    branch(api, "fix", {"app.py": FIXED["app.py"] + unused} | with_tests(rounds=ROUNDS))
+    api.commit("Main moves on", {"app.py": f'"""Refunds."""\n\n{APP}'})
+
+    ran = gofer("prove", "--changes", "fix")
+
+    test = "test_app.py::T::test_rounds" if command == PYTEST else "test_app.T.test_rounds"
+    assert ran.out.splitlines() == [
+        "fix against main in api is proven",
+        f"✅ {test} fails without it, passes with it",
+        "✅ 2 pass on today's main; 1 fails there too",
+        "✅ lint is clean",
+        "⚠️ app.py:7-8 is run by no test",
+    ]
+    assert api.git("status", "--porcelain") == ""
+
+
+@pytest.mark.parametrize(
+    ("files", "verdict", "needs_test"),
+    [
+        (FIXED | with_tests(more="assert app.refund(8) == 4"), "passes_without", True),
+        (FIXED, "no_test", True),
+        (FIXED | with_tests(rounds=f"self.skipTest('later'); {ROUNDS}"), "no_test", True),
+        (with_tests(rounds=ROUNDS), "failing", False),
+        ({"app.py": "def refund(cents):\n    return 0\n"}, "failing", True),
+        ({"app.py": "def refund(:\n"}, "failing", True),
+        ({"README.md": "Refunds.\n", "docs/flow.png": "\0"}, "no_test", False),
+        ({"app.py": f'"""Refunds."""\n# Halves.\n{APP}'}, "no_test", False),
+        (with_tests(more="assert app.refund(8) == 4"), "passes_without", False),
+    ],
+)
+def test_other_changes_are_not_proven(prove, files, verdict, needs_test):
+    proof = prove(files)
+
+    assert (proof["verdict"], proof["needs_test"]) == (verdict, needs_test), proof
+
+
+@pytest.mark.parametrize("use", ["app.fee(1)", "from app import fee"])
+def test_a_test_that_only_lacks_a_name_is_said_to(prove, use):
+    tests = f"import app\ndef test_fee():\n    {use}\n"
+    if use.startswith("from"):
+        tests = f"{use}\ndef test_fee():\n    fee(1)\n"
+    proof = prove({"app.py": f"{APP}def fee(cents): pass\n", "test_fee.py": tests})
+
+    assert proof["verdict"] == "proven"
+    assert proof["missing_names"] == [{"test": "test_fee.py::test_fee", "name": "fee"}]
+
+
+def test_a_flaky_test_proves_nothing(prove):
+    """It passes under the measuring of the first run, and then only without its neighbour."""
+    measured = "os.path.exists(os.environ['GOFER_HARNESS'] + '/measured.json')"
+    at_times = f"assert {measured} or (app.refund(3) == 2 and os.mkdir('/proc/x'))"
+
+    proof = prove(FIXED | with_tests(rounds=at_times))
+
+    assert (proof["verdict"], proof["flaky_tests"]) == ("unknown", ["test_app.py::T::test_rounds"])
+
+
+def test_a_test_that_needs_another_is_confirmed_by_the_whole_command(prove, api):
+    api.commit("Prepare", with_tests(first="app.READY = True"))
+
+    proof = prove(FIXED | with_tests(first="app.READY = True", rounds=f"app.READY; {ROUNDS}"))
+
+    assert (proof["verdict"], proof["tests"]) == ("proven", ["test_app.py::T::test_rounds"])
+
+
+def test_a_test_that_is_red_on_the_base_proves_the_change_that_mends_it(prove, api):
+    api.commit("A red test", with_tests(rounds=ROUNDS))
+
+    assert prove(FIXED)["tests"] == ["test_app.py::T::test_rounds"]
+
+
+def test_a_change_whose_own_test_still_fails_is_failing(prove, api):
+    api.commit("A red test", with_tests(rounds=ROUNDS))
+
+    proof = prove({"app.py": f"{APP}RATE = 1\n"} | with_tests(rounds=f"{ROUNDS}, 'still'"))
+
+    assert proof["verdict"] == "failing"
+
+
+def test_new_data_for_an_old_test_is_a_test(prove, api):
+    reads = "[self.assertEqual(app.refund(int(n)), 2) for n in open('tests/cases.txt')]"
+    api.commit("Cases", {"tests/cases.txt": "4\n"} | with_tests(cases=reads))
+
+    assert prove(FIXED | {"tests/cases.txt": "4\n3\n"})["verdict"] == "proven"
+
+
+def test_a_runner_without_names_goes_by_its_exit_status(prove):
+    check = {"tests/check.py": f"import app\n{ROUNDS}\n"}
+
+    proof = prove(FIXED | check, "--run", "python3 -m tests.check")
+
+    assert (proof["verdict"], proof["tests"], proof["counts"]) == ("proven", [], None)
+
+
+def test_the_change_is_tested_on_todays_base(gofer, api):
+    branch(api, "fix", FIXED | with_tests(rounds=ROUNDS))
+    api.commit("Rely on it", {"test_new.py": suite(down="assert app.refund(1) == 0")})
+
+    proof = gofer("prove", "--changes", "fix", "--json").json
+    api.commit("Rewrite it", {"app.py": APP.replace("//", ">> 1 #")})
+    conflicting = gofer("prove", "--changes", "fix", "--json").json
+
+    assert (proof["verdict"], proof["failures"][0]["id"]) == (
+        "failing",
+        "test_new.py::T::test_down",
+    )
+    assert conflicting["verdict"] == "unknown"
+    assert conflicting["reason"] == "it conflicts with today's main in app.py"
+
+
+def test_a_removed_test_is_named(prove):
+    proof = prove(FIXED | {"test_app.py": suite(rounds=ROUNDS)})
+
+    assert (proof["verdict"], proof["lost_tests"]) == ("proven", ["test_app.py::T::test_even"])
+
+
+def test_tests_that_cannot_run_give_no_verdict(prove):
+    proof = prove(FIXED | with_tests(rounds=ROUNDS), "--run", "no-such-program")
+
+    assert (proof["verdict"], "did not run" in proof["reason"]) == ("unknown", True)
+
+
+def test_without_changes_it_takes_what_is_staged_then_the_working_tree_then_the_branch(gofer, api):
+    nothing = gofer("prove")
+    api.git("checkout", "-qb", "fix")
+    api.write(FIXED | {"test_more.py": suite(rounds=ROUNDS)})
+    working = gofer("prove").out
+    api.git("add", "app.py")
+    staged = gofer("prove").out
+    api.commit("Round up", {})
+    committed = gofer("prove").out
+
+    assert (nothing.code, "There is nothing to test" in nothing.err) == (2, True)
+    assert working.startswith("The uncommitted change in api is proven")
+    assert staged.startswith("The staged change in api is not proven: it has no test")
+    assert committed.startswith("fix against main in api is proven")
+
+
+def test_a_guarded_file_is_not_named(gofer, api, set_env):
+    set_env(GOFER_DENY="read_file(api/payroll.py)")
+    branch(api, "fix", FIXED | with_tests(rounds=ROUNDS) | {"payroll.py": "PAY = 1\n"})
+
+    ran = gofer("prove", "--changes", "fix", "--json")
+
+    assert (ran.json["verdict"], "payroll" in ran.out + ran.err) == ("proven", False)
+
+
+def test_a_script_that_the_tests_start_is_not_said_to_be_unrun(prove):
+    starts = "import subprocess, sys; subprocess.run([sys.executable, 'tool.py'], check=True)"
+
+    proof = prove(FIXED | with_tests(tool=starts) | {"tool.py": "print(1)\n", "idle.py": "A = 1\n"})
+
+    assert proof["unmeasured_files"] == ["tool.py"]
+    assert proof["unrun_lines"] == [{"path": "idle.py", "first": 1, "last": 1}]
