@@ -10,7 +10,7 @@ from subagents.forges.facts import Comment, PullRequest
 from subagents.forges.forge import Forge
 from subagents.store.base import now
 from subagents.tools.forge.replies import is_by_a_person
-from subagents.tools.forge.reviews import message_of_finding
+from subagents.tools.forge.reviews import finding_in
 
 TaskKind = Literal["review", "prove", "request", "reject"]
 
@@ -23,7 +23,8 @@ _COMMAND = re.compile(r"(?:please,? )?/?(review|prove)(?: (?:this|it|again|pleas
 _REJECTION = re.compile(
     r"(?:no[,.]? )?(?:(?:this|that|it)(?: is|['’]s) (?:an? )?)?"
     r"(?:(?:reject(?:ed)?|false[ -]positive|not an? (?:bug|issue|problem)|won['’]?t ?fix"
-    r"|intended|intentional|by design)(?: ?[-–—.,:;!(]|$)|👎)",
+    r"|intended|intentional|by design)(?: ?[-–—.,:;!]| \(|$)|👎)"
+    r"(?!.*\b(?:but|however|though|agreed?)\b)",
     re.IGNORECASE,
 )
 
@@ -37,6 +38,8 @@ class CommentTask:
     comment: Comment
     # What a request says after the mention, or the message of the finding that is rejected.
     text: str = ""
+    # The severity of the finding that is rejected.
+    severity: str = ""
 
 
 def words_after_mention(comment: Comment, account: str) -> str | None:
@@ -72,15 +75,16 @@ class CommentReader:
         comments = {
             comment.key: (number, comment) for number, comment in await forge.recent_comments(hour)
         }
-        findings = {}
+        findings: dict[int, tuple[str, str]] = {}
         changed_since = max(since, self._last_read_at or since) - _CLOCK_TOLERANCE
         for pull in pulls:
             if pull.updated_at >= changed_since:  # Only this lists reviews and their threads.
                 for comment in await forge.comments(await forge.issue(pull.number)):
                     comments[comment.key] = (pull.number, comment)
-                    message = message_of_finding(comment.body)
-                    if comment.thread and comment.author == account and message:
-                        findings[comment.thread.id] = message
+                    is_gofers = comment.author == account and not is_by_a_person(comment)
+                    finding = finding_in(comment.body) if is_gofers else None
+                    if comment.thread and finding:
+                        findings[comment.thread.id] = finding
         self._last_read_at = started
         tasks = (
             _task_in(number, comment, account, findings)
@@ -95,14 +99,16 @@ class CommentReader:
 
 
 def _task_in(
-    number: int, comment: Comment, account: str, findings: dict[int, str]
+    number: int, comment: Comment, account: str, findings: dict[int, tuple[str, str]]
 ) -> CommentTask | None:
     """Return what a comment asks for, if anything. `findings` has Gofer's, by their threads."""
     words = words_after_mention(comment, account)
     finding = findings.get(comment.thread.id) if comment.thread else None
     first_line = (comment.body if words is None else words).strip().partition("\n")[0].strip()
     if finding and _REJECTION.match(first_line):
-        return CommentTask(kind="reject", number=number, comment=comment, text=finding)
+        return CommentTask(
+            kind="reject", number=number, comment=comment, text=finding[1], severity=finding[0]
+        )
     if words is None:
         return None
     return CommentTask(kind=command_in(words), number=number, comment=comment, text=words)

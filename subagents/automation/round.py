@@ -8,7 +8,7 @@ from typing import Any
 
 from sqlalchemy.orm import Session
 
-from subagents.automation.comments import CommentReader, CommentTask
+from subagents.automation.comments import CommentReader
 from subagents.automation.see_through.job import pulls_being_seen_through
 from subagents.automation.tasks import FORGE_TASK, TASK_JSON
 from subagents.base.errors import GoferError
@@ -35,7 +35,7 @@ def _comment_readers(_: Engine) -> dict[tuple[str, str], CommentReader]:
 
 async def start_forge_tasks(engine: Engine) -> None:
     """Start the jobs that are due, going by the boards that the round of alerts has just read."""
-    await for_each_subscriber(engine, "watch", partial(_start_for_comments, engine))
+    await for_each_subscriber(engine, "mentions", partial(_start_for_comments, engine))
     await for_each_subscriber(engine, "auto_review", partial(_start_for_pushes, engine))
     await for_each_subscriber(engine, "auto_prove", partial(_start_for_pushes, engine))
 
@@ -52,7 +52,7 @@ async def _boards_of(
 async def _start_for_pushes(engine: Engine, subscription: Subscription) -> None:
     kind = subscription.kind.removeprefix("auto_")
     watched = await _boards_of(engine, subscription)
-    addresses = {repository.key: await _address_of(repository) for repository, _ in watched}
+    addresses = {repository.key: await repository.shared_key() for repository, _ in watched}
 
     def add_jobs(session: Session) -> list[str]:
         forget_other_repositories(session, subscription, [each.name for each, _ in watched])
@@ -84,45 +84,26 @@ async def _start_for_comments(engine: Engine, subscription: Subscription) -> Non
         try:
             forge = await engine.forges.of(repository)
             pulls = [state.pull for state in board.pulls]
+            address = await repository.shared_key()
+            seen_through = await engine.database.read(pulls_being_seen_through)
             for task in await reader.tasks(forge, pulls, subscription.began_at):
-                job_id = _job_id(await _address_of(repository), task.comment.key)
-                is_known = await engine.database.read(partial(_has_job, job_id=job_id))
-                if not is_known and await forge.may_write(task.comment.author):
-                    await _start_for_comment(engine, job_id, subscription, repository, task)
+                job_id = _job_id(address, task.comment.key)
+                if await engine.database.read(partial(_has_job, job_id=job_id)):
+                    continue
+                if task.kind == "request" and (address, task.number) in seen_through:
+                    reader.read_again()  # That job answers it, unless it ends first.
+                elif await forge.may_write(task.comment.author):
+                    stored = engine.redact.deep(TASK_JSON.dump_python(task, mode="json"))
+                    job = _job(job_id, subscription, repository, stored)
+                    await engine.database.write(partial(add_job, job=job))
+                    await job_runner(engine).resume(job_id)
         except GoferError as error:
             reader.read_again()
             log.warning("The comments in %s were not read. %s", repository.name, error)
 
 
-async def _start_for_comment(
-    engine: Engine,
-    job_id: str,
-    subscription: Subscription,
-    repository: Repository,
-    task: CommentTask,
-) -> None:
-    stored = engine.redact.deep(TASK_JSON.dump_python(task, mode="json"))
-    job = _job(job_id, subscription, repository, stored)
-
-    def add(session: Session) -> bool:
-        # The job that sees a pull request through answers the requests on it.
-        is_taken = (repository.key, task.number) in pulls_being_seen_through(session)
-        if is_taken and task.kind == "request":
-            job.state = "done"
-            job.request = {}
-        return add_job(session, job)
-
-    if await engine.database.write(add):
-        await job_runner(engine).resume(job_id)
-
-
 def _has_job(session: Session, job_id: str) -> bool:
     return session.get(JobRow, job_id) is not None
-
-
-async def _address_of(repository: Repository) -> str:
-    remote = await repository.remote()
-    return remote.web.lower() if remote else repository.key
 
 
 def _job_id(*cause: object) -> str:

@@ -92,6 +92,8 @@ class TestRun:
     suspects: tuple[str, ...] = field(default=(), metadata=_NOT_IN_JSON)
     # For each file whose changed lines were measured, those that no test ran.
     unrun_lines: dict[str, tuple[int, ...]] = field(default_factory=dict, metadata=_NOT_IN_JSON)
+    # Those of these files in which a test did run one of those lines.
+    reached_files: tuple[str, ...] = field(default=(), metadata=_NOT_IN_JSON)
     base: BaseComparison | None = None
 
     @classmethod

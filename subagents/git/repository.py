@@ -75,6 +75,11 @@ class Repository(ABC):
         """
         return f"checkout:{self.name}"
 
+    async def shared_key(self) -> str:
+        """Return a key that all copies of one remote have, whether checkouts or mirrors."""
+        remote = await self.remote()
+        return f"{remote.host}/{remote.path}".lower() if remote else self.key
+
     @property
     def known_as(self) -> tuple[str, ...]:
         """The names that a rule about paths may have for it."""

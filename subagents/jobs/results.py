@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from subagents.core.events import FileProduced
+
 
 @dataclass(frozen=True)
 class JobFailed:
@@ -10,10 +12,11 @@ class JobFailed:
 
 @dataclass(frozen=True)
 class JobNotice:
-    """A few plain sentences, and the address of what they are about."""
+    """A few plain sentences, the address of what they are about, and any file that goes along."""
 
     text: str
     url: str | None = None
+    file: FileProduced | None = None
 
 
 @dataclass(frozen=True)

@@ -84,8 +84,7 @@ def place_for(context: Context, *, for_server: bool) -> str:
 
 async def place_of_repository(repository: Repository) -> str:
     """Return where a repository's rejected findings are kept, which all of its copies share."""
-    remote = await repository.remote()
-    return _REPOSITORY + (f"{remote.host}/{remote.path}".lower() if remote else repository.key)
+    return _REPOSITORY + await repository.shared_key()
 
 
 def place_in_words(place: str) -> str:

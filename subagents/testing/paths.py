@@ -23,15 +23,26 @@ _RUNNER_SETTINGS = re.compile(
     r"|pytest\.ini|\.mocharc\.\w+|(?:jest|vite|vitest)\.config\.\w+|[^/]*test[^/]*\.sh)$"
 )
 _CI_FILE = re.compile(
-    r"\.(?:github|gitea|forgejo)/(?:workflows|actions)/|\.(?:circleci|buildkite|woodpecker)/"
-    r"|(?:\.gitlab-ci|\.woodpecker|\.drone|\.travis|azure-pipelines)\.ya?ml$|Jenkinsfile$"
+    r"\.(?:github|gitea|forgejo)/(?:workflows|actions|scripts)/"
+    r"|\.(?:circleci|buildkite|woodpecker|gitlab|ci)/|ci/|Jenkinsfile$"
+    r"|(?:\.gitlab-ci|\.woodpecker|\.drone|\.travis|\.?appveyor|\w+-pipelines)\.ya?ml$"
+)
+# These set up a linter, a type checker or a coverage tool.
+_CHECK_SETTINGS = re.compile(
+    r"(?:^|/)(?:\.\w+rc(?:\.\w+)?|\.(?:eslint|prettier)ignore|\.flake8|\.?ruff\.toml|\.?mypy\.ini"
+    r"|\.?(?:codecov|golangci|rubocop|pre-commit-config)\.\w+|\.?(?:clippy|rustfmt)\.toml"
+    r"|(?:eslint|prettier)\.config\.\w+|(?:tsconfig[\w.]*|pyrightconfig|biome)\.json)$"
 )
 _PROSE_PATH = re.compile(r"\.(?:mdx?|rst|adoc)$|(?:^|/)(?:CHANGE[A-Z]*|NEWS|README)(?:\.txt)?$")
 
 
 def is_test_path(path: str) -> bool:
     """Return whether a file belongs to the tests, by its name and its folders."""
-    return bool(_TEST_PATH.search(path))
+    return bool(_TEST_PATH.search(path)) and not is_ci_path(path)
+
+
+def is_in_test_folder(path: str) -> bool:
+    return is_test_path(f"{path.rpartition('/')[0]}/")
 
 
 def is_ci_path(path: str) -> bool:
@@ -45,6 +56,11 @@ def is_prose_path(path: str) -> bool:
 def sets_up_tests(path: str) -> bool:
     """Return whether a file is a manifest, a build file or a runner's settings."""
     return decides_install(path) or bool(_RUNNER_SETTINGS.search(path))
+
+
+def sets_up_checks(path: str) -> bool:
+    """Return whether a file has the settings of a linter, a type checker or a coverage tool."""
+    return bool(_CHECK_SETTINGS.search(path))
 
 
 def files_named_in(command: str) -> set[str]:

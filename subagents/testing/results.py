@@ -10,7 +10,7 @@ from subagents.base.text import listed, one_line, shorten
 from subagents.core.test_run import TestCounts, TestFailure, TestRun
 from subagents.settings.schema import RepoSettings
 from subagents.testing.runners.catalog import failures_in_log, read_reports
-from subagents.testing.runners.coverage import read_unrun_lines
+from subagents.testing.runners.coverage import with_coverage
 from subagents.testing.runners.gofer_hooks.ids import ids_that_choose
 from subagents.testing.runners.harness import Case, Harness, Report, UnreadableReport
 
@@ -43,7 +43,7 @@ def with_named_results(
         run = replace(run, reports_by_runner=tuple(map(len, by_runner)))
         if harness.measured:
             with suppress(UnreadableReport):  # The run then says nothing of coverage.
-                run = replace(run, unrun_lines=read_unrun_lines(harness))
+                run = with_coverage(run, harness)
         if commands.test_only:  # The operator's command may run them in any order.
             run = replace(run, keeps_order=False)
         if run.status == "failed" and run.code is None:

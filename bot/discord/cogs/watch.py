@@ -28,6 +28,7 @@ _EVENTS = {
     "tests": "Branches that merge cleanly fail the tests together",
     "auto_review": "A pull request is opened or pushed to: I review it, on your budget",
     "auto_prove": "A pull request is opened or pushed to: I prove it",
+    "mentions": "Someone with write access mentions me on the forge: I answer, on your budget",
 }
 
 
@@ -59,6 +60,7 @@ class Watch(Feature):
         tests: bool | None = None,
         auto_review: bool | None = None,
         auto_prove: bool | None = None,
+        mentions: bool | None = None,
     ) -> None:
         """Post alerts here: of failures, unless you choose others."""
         require_posting(interaction)
@@ -72,6 +74,7 @@ class Watch(Feature):
             "tests": tests,
             "auto_review": auto_review,
             "auto_prove": auto_prove,
+            "mentions": mentions,
         }
         query = repository_query(context, repo)
         warnings = await start_watching(context, query, choices, discord.utils.utcnow())

@@ -96,7 +96,8 @@ class WorkButtons(Feature):
             record = await _recall_turn(context, memo_id=checkout_id)
             store = CheckoutStore(context, record.conversation)
             checkout_id = store.checkout_id(record.works[int(index)].key)
-        request = see_through_request(*await followed_pull(context, checkout_id))
+        _conversation, repository, number = await followed_pull(context, checkout_id)
+        request = await see_through_request(repository, number)
         await answer_with_job(interaction, context, SEE_THROUGH, request)
 
     @action("fix-it")

@@ -105,10 +105,9 @@ async def render_result(engine: Engine, result: object) -> Sequence[Reply]:
             return pipelines.problems_of(error)
         case JobFailed(error):
             return [failure_reply(engine, error)]
-        case JobNotice(text, url):
-            return [
-                Reply("\n".join(filter(None, (plain(text, _LONGEST_NOTICE), url and f"<{url}>"))))
-            ]
+        case JobNotice(text, url, file):
+            content = "\n".join(filter(None, (plain(text, _LONGEST_NOTICE), url and f"<{url}>")))
+            return [Reply(content, files={file.name: file.data} if file else {})]
         case JobInterrupted():
             return [chat.interrupted(result)]
         case RequestWithdrawn():

@@ -7,9 +7,10 @@ import typer
 
 from bot.terminal.console.diffs import ChangesOption, RepoArgument, default_to_here
 from bot.terminal.console.output import print_note
-from bot.terminal.console.posting import post_with_consent, require_pull
+from bot.terminal.console.posting import post_with_consent, require_postable
 from bot.terminal.console.searches import RerunFlag, RunOption, with_search_progress
 from bot.terminal.console.session import JsonFlag, in_context, show
+from subagents.base.errors import UsageError
 from subagents.core.outcome import Outcome
 from subagents.engine import Context
 from subagents.inputs.diffs.source import DiffRequest
@@ -45,8 +46,9 @@ def prove(
         return
     from subagents.tools.forge import proofs
 
-    name, page = require_pull(named)
-    in_context(lambda context: proofs.check_postable(context, name, page))
+    if run:
+        raise UsageError("A posted proof stands for the team's test command. Leave out --run.")
+    require_postable("proof", named)
     outcome = in_context(run_proof)
     posted = post_with_consent("proof", lambda context: proofs.post_proof(context, outcome.result))
     outcome = replace(outcome, notices=outcome.notices + posted.notices)

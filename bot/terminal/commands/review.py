@@ -13,8 +13,8 @@ from bot.terminal.console.diffs import (
     run_on_diff,
 )
 from bot.terminal.console.output import print_note
-from bot.terminal.console.posting import post_with_consent, require_pull
-from bot.terminal.console.session import JsonFlag, ModelOption, NoCacheFlag, in_context, show
+from bot.terminal.console.posting import post_with_consent, require_postable
+from bot.terminal.console.session import JsonFlag, ModelOption, NoCacheFlag, show
 from bot.terminal.render.review import render_review
 from subagents.errands.code_review import ERRAND, ReviewRequest
 
@@ -63,8 +63,7 @@ def _review_and_post(
     """Review a pull request and post the findings. The review is shown even if that fails."""
     from subagents.tools.forge import reviews
 
-    repo, page = require_pull(request)
-    in_context(lambda context: reviews.check_postable(context, repo, page))
+    require_postable("review", request)
     outcome = run_on_diff(ERRAND, request, model, no_cache)
     posted = post_with_consent(
         "review", lambda context: reviews.post_review(context, reviews.review_draft(outcome.result))

@@ -12,7 +12,7 @@ from subagents.base.errors import GoferError, UsageError
 from subagents.core.approvals import ApprovalRequest, Verdict
 from subagents.core.outcome import Outcome, run_step
 from subagents.engine import Context
-from subagents.forges.pages import PullPage, pull_page
+from subagents.forges.pages import pull_page
 from subagents.inputs.diffs.source import DiffRequest
 
 if TYPE_CHECKING:
@@ -28,13 +28,15 @@ class PostAttempt:
     error: str | None = None
 
 
-def require_pull(request: DiffRequest) -> tuple[str | None, PullPage]:
-    """Return the repository and the pull request that a request names, or raise UsageError."""
+def require_postable(noun: str, request: DiffRequest) -> None:
+    """Raise unless a review or a proof, as `noun` says, could be posted where a request names."""
+    from subagents.tools.forge.posting import check_postable
+
     repo, changes = request.repo_and_changes
     page = pull_page(changes)
     if not page:
         raise UsageError("--post needs a pull request, as in --changes '#12'.")
-    return repo, page
+    in_context(lambda context: check_postable(context, repo, page, f"post_{noun}"))
 
 
 def post_with_consent(noun: str, post: Callable[[Context], Awaitable[Receipt]]) -> PostAttempt:

@@ -1,10 +1,11 @@
 """What a pull request of Gofer's needs, going by the forge."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from subagents.automation.comments import command_in, words_after_mention
-from subagents.forges.facts import Comment, PullRequest
+from subagents.forges.facts import Comment, CommitCheck, PullRequest
 from subagents.tools.forge.posting import Poster
 from subagents.tools.forge.proofs import STATUS_NAME
 from subagents.tools.forge.replies import is_by_a_person, mark_of_reply_to
@@ -38,15 +39,22 @@ class Chores:
         return bool(self.has_conflict or self.failing_checks or self.proof_text)
 
 
-async def checks_of(poster: Poster, sha: str, branch: str | None = None) -> tuple[list[str], bool]:
-    """Return the names of a commit's failing checks, and whether any is still running.
-
-    Gofer's own proof is not among them.
-    """
+async def checks_of(poster: Poster, sha: str, branch: str | None = None) -> list[CommitCheck]:
+    """Return the checks that count for a commit, without Gofer's own proof."""
     all_checks = await poster.forge.all_checks(sha)
-    checks = [each for each in all_checks if each.counts_for(branch) and each.name != STATUS_NAME]
-    failing = [check.name for check in checks if check.state == "failing"]
-    return failing, any(check.state == "running" for check in checks)
+    return [each for each in all_checks if each.counts_for(branch) and each.name != STATUS_NAME]
+
+
+def failing_among(checks: Sequence[CommitCheck]) -> list[str]:
+    return [check.name for check in checks if check.state == "failing"]
+
+
+async def awaits_required_check(poster: Poster, base: str, checks: Sequence[CommitCheck]) -> bool:
+    """Return whether the protection of the branch `base` wants a check that has not begun."""
+    protection = await poster.forge.protection(base)
+    names = [STATUS_NAME, *(check.name for check in checks)]
+    patterns = protection.checks.values() if protection else ()
+    return not all(any(re.fullmatch(pattern, name) for name in names) for pattern in patterns)
 
 
 async def failing_on_base_too(poster: Poster, pull: PullRequest, failing: Sequence[str]) -> bool:
@@ -56,7 +64,7 @@ async def failing_on_base_too(poster: Poster, pull: PullRequest, failing: Sequen
         return name.removesuffix(" (push)").removesuffix(" (pull_request)")
 
     for commit in (await poster.forge.history(pull.base))[:1]:
-        on_base, _is_running = await checks_of(poster, commit.sha, pull.base)
+        on_base = failing_among(await checks_of(poster, commit.sha, pull.base))
         return set(map(job_of, failing)) <= set(map(job_of, on_base))
     return False
 

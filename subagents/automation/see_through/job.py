@@ -1,6 +1,7 @@
 """The job that looks after a pull request until it is merged, closed or needs a person."""
 
 import logging
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any
@@ -13,7 +14,9 @@ from subagents.admin.caps import money
 from subagents.automation.contexts import confined_to
 from subagents.automation.see_through.chores import (
     Chores,
+    awaits_required_check,
     checks_of,
+    failing_among,
     failing_on_base_too,
     open_remarks,
 )
@@ -21,14 +24,16 @@ from subagents.automation.see_through.mending import MendingRound
 from subagents.automation.see_through.progress import CannotGoOn, SeeThroughLimit, SeeThroughState
 from subagents.base.errors import NO_WAY_ROUND, Denied, GitError, GoferError
 from subagents.base.text import count, listed
-from subagents.conversations.turn_job import add_result_to_conversation
+from subagents.checkouts.keeping import CheckoutStore
+from subagents.checkouts.patches import unpushed_patch
 from subagents.core.approvals import ApprovalRequest
+from subagents.core.events import FileProduced, Span
 from subagents.engine import Context
-from subagents.forges.facts import ForgeError, PullRequest
+from subagents.forges.facts import CommitCheck, ForgeError, PullRequest
 from subagents.git.repository import Repository
 from subagents.jobs.front_end import OwnerNotServed, ServiceUnreachable
 from subagents.jobs.job import Job, JobKind
-from subagents.jobs.records import JobRecord, unfinished_jobs
+from subagents.jobs.records import unfinished_jobs
 from subagents.jobs.results import JobNotice, ResultFollows
 from subagents.jobs.runner import job_runner
 from subagents.settings.tool_names import POST_PROOF_TOOL
@@ -60,6 +65,8 @@ It stops if a failure is not its own, or if a change would touch CI's files or w
 It never merges."""
 # A forge or a remote that fails this many looks in a row is not just down for a moment.
 _MOST_FAILED_LOOKS = 30
+# Some CI leaves drafts alone, so a required check is not awaited for longer than this.
+_WAIT_FOR_CHECKS_TO_BEGIN = timedelta(minutes=15)
 _LONGEST_LIST = 200
 _MOST_IDLE_DAYS = 36500
 
@@ -71,15 +78,20 @@ class SeeThroughProgress:
     state: SeeThroughState
 
 
-def see_through_request(conversation: str, repository: Repository, number: int) -> dict[str, Any]:
-    return {"conversation": conversation, "repository": repository.key, "number": number}
+async def see_through_request(repository: Repository, number: int) -> dict[str, Any]:
+    """Return the request of a SEE_THROUGH job."""
+    return {
+        "repository": repository.key,
+        "address": await repository.shared_key(),
+        "number": number,
+    }
 
 
 def pulls_being_seen_through(session: Session) -> set[tuple[str, int]]:
-    """Return the repository's key and the number of each such pull request."""
+    """Return the shared key of the repository, and the number, of each such pull request."""
     jobs = unfinished_jobs(session, kind=_KIND, state="working")
     approved = (job.request for job in jobs if "state" in job.request)
-    return {(request["repository"], request["number"]) for request in approved}
+    return {(request["address"], request["number"]) for request in approved}
 
 
 async def _work(job: Job) -> JobNotice:
@@ -98,9 +110,21 @@ async def _work(job: Job) -> JobNotice:
         job.report.status = None
     state = follower.state
     used = f"It took {count(state.rounds, 'round')} and {money(state.dollars)}."
-    return JobNotice(
-        f"⏹️ {follower.subject} is no longer seen through. {ending} {used}", follower.url
-    )
+    text = f"⏹️ {follower.subject} is no longer seen through. {ending} {used}"
+    return JobNotice(text, follower.url, await _hand_over_checkout(job))
+
+
+async def _hand_over_checkout(job: Job) -> FileProduced | None:
+    """Delete the job's checkout, and return the patch of any work in it that was not pushed."""
+    patch = None
+    with suppress(GoferError):  # The checkout then expires as any other does, with its patch saved.
+        async with CheckoutStore(await job.owner_context(), job.id).borrowed() as store:
+            for repository, row in await store.stored():
+                work = store.load_work(repository, row)
+                if work:
+                    patch = await unpushed_patch(Span(_KIND), work, await work.snapshot())
+                    await store.release(work)
+    return patch if patch and patch.data else None
 
 
 async def _get_approval(job: Job) -> None:
@@ -114,7 +138,7 @@ async def _get_approval(job: Job) -> None:
 
     async def require_free() -> None:
         taken = await context.database.read(pulls_being_seen_through)
-        if (repository.key, number) in taken:
+        if (job.request["address"], number) in taken:
             raise GoferError(f"{subject} is being seen through already.")
 
     async with context.step("see_through") as step:
@@ -197,12 +221,20 @@ class _Follower:
         pull = await poster.forge.pull(job.request["number"])
         if not pull.is_open:
             raise CannotGoOn("It is merged." if pull.is_merged else "It is closed.")
-        failing, is_running = await checks_of(poster, pull.head_sha)
-        chores = await self._chores(poster, pull, failing)
-        if chores.needs_a_change or chores.remarks or state.is_in_round:
+        checks = await checks_of(poster, pull.head_sha)
+        chores = await self._chores(poster, pull, failing_among(checks))
+        has_chores = chores.needs_a_change or chores.remarks or state.round_began_at
+        is_at_limit = state.rounds >= state.most_rounds and not state.round_began_at
+        if has_chores and not is_at_limit:
             await self._make_round(context, repository, pull, chores)
-        elif state.is_proven and not (is_running or state.was_marked_ready):
+            return
+        if not chores.needs_a_change and await self._is_due_to_be_ready(poster, pull, checks):
             await self._mark_ready(context, repository, pull)
+        if has_chores:
+            limit = count(state.most_rounds, "round")
+            raise CannotGoOn(
+                f"It has reached its limit of {limit}, and still has {_describe(chores)}."
+            )
         idle_days = min(context.settings.checkout_days, _MOST_IDLE_DAYS)
         if job.front_end.now() - state.last_active_at > timedelta(days=idle_days):
             raise CannotGoOn(f"It has needed nothing for {idle_days:g} days.")
@@ -264,26 +296,38 @@ class _Follower:
     ) -> None:
         state = self.state
         needs = _describe(chores)
-        if state.rounds >= state.most_rounds and not state.is_in_round:
-            limit = count(state.most_rounds, "round")
-            raise CannotGoOn(f"It has reached its limit of {limit}, and still has {needs}.")
         commit = await MendingRound(
             context=context,
             repository=repository,
-            conversation=self._job.request["conversation"],
+            conversation=self._job.id,
             pull=pull,
             chores=chores,
             state=state,
             limit=self._limit,
             save=self._save,
         ).run()
-        outcome = f"pushed {commit[:7]}" if commit else "pushed nothing"
-        text = f"🔁 Round {state.rounds} on {self.subject}, for {needs}: Gofer {outcome}."
-        await self._tell(context, f"round {state.rounds}", text)
-        state.is_in_round = False
+        if commit:
+            text = f"🔁 Round {state.rounds} on {self.subject} pushed {commit[:7]}, for {needs}."
+            await self._tell(context, f"round {state.rounds}", text)
+        else:
+            state.rounds -= 1
+        state.round_began_at = ""
         state.answers = {}
         state.last_active_at = self._job.front_end.now()
         await self._save()
+
+    async def _is_due_to_be_ready(
+        self, poster: Poster, pull: PullRequest, checks: list[CommitCheck]
+    ) -> bool:
+        """Return whether it is proven and its checks have passed, and it was never marked."""
+        state = self.state
+        if state.was_marked_ready or not state.is_proven:
+            return False
+        if any(check.state not in ("passing", None) for check in checks):
+            return False
+        if self._job.front_end.now() - state.last_active_at > _WAIT_FOR_CHECKS_TO_BEGIN:
+            return True
+        return not await awaits_required_check(poster, pull.base, checks)
 
     async def _mark_ready(
         self, context: Context, repository: Repository, pull: PullRequest
@@ -316,8 +360,4 @@ def _describe(chores: Chores) -> str:
     return " and ".join(needs) or "what a restart cut short"
 
 
-def _on_done(session: Session, job: JobRecord) -> None:
-    add_result_to_conversation(session, job, user_id=job.user_id)
-
-
-SEE_THROUGH = JobKind(_KIND, _work, on_done=_on_done)
+SEE_THROUGH = JobKind(_KIND, _work)

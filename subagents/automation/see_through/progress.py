@@ -22,11 +22,12 @@ class SeeThroughState:
     most_rounds: int
     most_dollars: float
     last_active_at: datetime
+    # A round that only answers comments does not count.
     rounds: int = 0
     dollars: float = 0.0
-    # Whether the checkout's unpushed edits are those of a round that a crash has cut short.
-    is_in_round: bool = False
-    # The agent's answer to each comment, by the comment's key, until it has been posted.
+    # The commit at which the round that is under way began, or "" between rounds.
+    round_began_at: str = ""
+    # What the agent has said to each task of that round, so that none is asked twice.
     answers: dict[str, str] = field(default_factory=dict)
     # The commit whose proof was posted last, and whether that was a success.
     proven_commit: str = ""

@@ -103,7 +103,9 @@ async def code_review(context: Context, request: ReviewRequest) -> Review:
         raise UsageError("A review is either quick or thorough. Choose one.")
     source = await find_source(context, request)
     if request.prove:
-        await _require_testable(context, source)
+        from subagents.testing.proof.change import require_testable
+
+        await require_testable(context, source, "prove")  # Before the review is paid for.
     source, diff = await read_diff(context, source, thorough=not request.quick)
     if not diff.total.files:
         raise NothingToReview(f"Nothing to review: no change in {source.label}.")
@@ -162,17 +164,6 @@ async def with_reproductions(context: Context, review: Review) -> Review:
     reviewed = DiffRequest(repo=review.repo, changes=review.commits)
     tried = await reproduce_findings(context, reviewed, review.findings)
     return replace(review, findings=tuple(tried))
-
-
-async def _require_testable(context: Context, source: DiffSource) -> None:
-    """Raise unless the change's tests can be run, before its review is paid for."""
-    from subagents.testing.consent import require_testing
-    from subagents.testing.runs import commands_for
-
-    if not (source.repository and source.changes):
-        raise UsageError("A patch cannot be tested. Name a branch, a commit or a pull request.")
-    commands_for(context.settings, source.repository, None)
-    await require_testing(context, "prove")
 
 
 async def _make_calls(context: Context, plan: ReviewPlan) -> tuple[list[_AnsweredCall], str]:

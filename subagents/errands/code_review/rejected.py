@@ -2,7 +2,7 @@
 
 from subagents.base.text import count
 from subagents.engine import Context
-from subagents.errands.code_review.findings import Finding
+from subagents.errands.code_review.findings import SEVERITIES, Finding
 from subagents.inputs.diffs.source import DiffSource
 
 
@@ -24,8 +24,13 @@ async def without_rejected(
     used = set()
     for finding in findings:
         code = "".join(texts.get(finding.path, "").split("\n")[finding.line - 1 : finding.line])
-        claim = PlacedClaim.of(context, finding.path, code, finding.message)
-        notes = {note for note, rejected in rejections.items() if claim.repeats(rejected)}
+        claim = PlacedClaim.of(context, finding.path, code, finding.severity, finding.message)
+        milder = SEVERITIES[SEVERITIES.index(finding.severity) + 1 :]
+        notes = {
+            note
+            for note, rejected in rejections.items()
+            if claim.repeats(rejected, is_graver=rejected.severity in milder)
+        }
         used |= notes
         if not notes:
             kept.append(finding)

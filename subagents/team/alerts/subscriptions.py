@@ -13,7 +13,7 @@ from subagents.jobs.front_end import Place
 from subagents.store.database import Database
 from subagents.store.subscriptions import SubscriptionRow, subscriptions_of
 
-SubscriptionKind = Literal["radar", "breaks", "watch", "auto_review", "auto_prove"]
+SubscriptionKind = Literal["radar", "breaks", "watch", "auto_review", "auto_prove", "mentions"]
 
 
 @dataclass(frozen=True)

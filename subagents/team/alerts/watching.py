@@ -22,7 +22,14 @@ from subagents.team.alerts.subscriptions import (
 )
 from subagents.testing.consent import require_testing
 
-_KINDS: tuple[SubscriptionKind, ...] = ("watch", "radar", "breaks", "auto_review", "auto_prove")
+_KINDS: tuple[SubscriptionKind, ...] = (
+    "watch",
+    "radar",
+    "breaks",
+    "auto_review",
+    "auto_prove",
+    "mentions",
+)
 _AUTOMATIC: tuple[SubscriptionKind, ...] = ("auto_review", "auto_prove")
 # The event that a kind of subscription stands for, where that has another name.
 _SINGLE_EVENTS = {"radar": "conflicts", "breaks": "tests"}
@@ -95,7 +102,18 @@ async def start_watching(
     )
     for kind in _AUTOMATIC:
         await _change_subscription(context, kind, choices[kind], query, now, options)
+    answers_mentions = choices["mentions"]
+    if answers_mentions is None and not is_watching and await _may_write_to_any(context):
+        answers_mentions = True
+    await _change_subscription(context, "mentions", answers_mentions, query, now, options)
     return [*await _note_present_state(context), *await _warn_of_untested(context)]
+
+
+async def _may_write_to_any(context: Context) -> bool:
+    """Return whether Gofer may write to the forge of a repository that the channel watches."""
+    watch = await subscription_of(context, "watch")
+    repositories = (await watch.context(context.engine)).scope.repositories if watch else ()
+    return any(settings_of(context.settings, repository).write for repository in repositories)
 
 
 async def stop_watching(context: Context) -> None:

@@ -14,7 +14,7 @@ from subagents.engine import Context
 from subagents.git.changes import named_changes
 from subagents.git.raw_diff import RAW, entries_of
 from subagents.git.repository import Changes, Repository
-from subagents.inputs.diffs.source import DiffRequest, barred_path_test, find_source
+from subagents.inputs.diffs.source import DiffRequest, DiffSource, barred_path_test, find_source
 from subagents.settings.schema import RepoSettings
 from subagents.testing.consent import allowed_fork_commits, require_testing
 from subagents.testing.paths import tree_with_entries
@@ -91,6 +91,21 @@ class NamedChange:
     target_branch: str | None
 
 
+async def require_testable(
+    context: Context, source: DiffSource, tool: str, run: str | None = None
+) -> tuple[Repository, Changes]:
+    """Return a diff's repository and changes, or raise if `tool` could not test them."""
+    await require_testing(context, tool)
+    repository = source.repository
+    changes = source.changes
+    if not (repository and changes):
+        raise UsageError("A patch cannot be tested. Name a branch, a commit or a pull request.")
+    commands_for(context.settings, repository, run)
+    if not await repository.find_commit(changes.base):
+        raise UsageError(f"There is no commit before this change in {repository.name} to test.")
+    return repository, changes
+
+
 @asynccontextmanager
 async def open_named_change(
     context: Context,
@@ -104,18 +119,14 @@ async def open_named_change(
 
     `run` replaces the test command. With `as_reviewed`, the base is where the change began.
     """
-    await require_testing(context, tool)
     source = await find_source(context, request)
-    repository = source.repository
-    changes = source.changes
-    if not (repository and changes):
-        raise UsageError("A patch cannot be tested. Name a branch, a commit or a pull request.")
+    repository, changes = await require_testable(context, source, tool, run)
     commands = commands_for(context.settings, repository, run)
-    if not await repository.find_commit(changes.base):
-        raise UsageError(f"There is no commit before this change in {repository.name} to test.")
     topic: Topic = InPlaceTopic(branch="")
     if changes.head:
-        forks = await allowed_fork_commits(context, tool, repository, commands, [changes.head])
+        # The base's code runs too, and a range may start anywhere.
+        tips = [changes.head, await repository.commit(changes.target or changes.base)]
+        forks = await allowed_fork_commits(context, tool, repository, commands, tips)
         topic = Topic(branch="", is_from_fork=bool(forks))
     async with open_work(context, repository, topic) as work:
         if not changes.head:

@@ -14,7 +14,7 @@ from subagents.checkouts.private_git import PrivateGit
 from subagents.git.queries import object_sizes, read_objects
 from subagents.git.raw_diff import ABSENT, REGULAR, RawEntry
 from subagents.secrets.redaction import is_secret_file
-from subagents.testing.paths import is_prose_path, is_test_path
+from subagents.testing.paths import is_in_test_folder, is_prose_path, is_test_path, sets_up_tests
 from subagents.testing.proof.definitions import (
     TestDefinition,
     definitions_in,
@@ -27,13 +27,19 @@ _LARGEST_FILE = 1_000_000
 _DIFFS_AT_ONCE = 4
 _HUNK = re.compile(rb"^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@", re.MULTILINE)
 _WITH_THE_DOCS = re.compile(
-    r"^(?:docs?|changelog\.d|changes)/|(?:^|/)(?:LICEN[CS]E|COPYING|NOTICE|AUTHORS)[^/]*$"
+    r"^(?:docs?|changelog\.d|changes)/.*\.(?:txt|html|css|png|jpe?g|gif|svg|ico|pdf)$"
+    r"|(?:^|/)(?:LICEN[CS]E|COPYING|NOTICE|AUTHORS)(?:\.txt)?$"
 )
+# Gofer finds the tests in these languages, so it need not go by a file's name alone.
+_HAS_KNOWN_TESTS = re.compile(r"\.(?:py|[cm]?[jt]sx?)$")
+_API_DESCRIPTION = re.compile(r"(?:^|/)specs?/[^/]*\.(?:ya?ml|json|proto|graphql)$")
+# Such a comment tells a tool or a compiler what to do.
+_DIRECTIVE = re.compile(rb"#!|//go:|// ?\+build|/// ?<reference|#.*coding[:=]")
 _HAS_NO_CODE = re.compile(r"\s*(?:#|//|/\*|\*\s|\*/|[\s()\[\]{};,]*$)")
 
 
 @dataclass(frozen=True)
-class Hunk:
+class Replacement:
     """Some lines of a file, and those that have taken their place. Either may be none."""
 
     old: range
@@ -47,7 +53,7 @@ class ChangedFile:
     entry: RawEntry
     old: str = ""
     new: str = ""
-    hunks: Sequence[Hunk] = ()
+    hunks: Sequence[Replacement] = ()
     is_read: bool = False
 
     @property
@@ -68,14 +74,31 @@ class ChangedFile:
         return self._parts_of(self.new)
 
     @property
+    def is_code(self) -> bool:
+        """Whether it is in a programming language that Gofer can parse."""
+        return grammar_of(self.path) is not None
+
+    @cached_property
+    def is_test(self) -> bool:
+        """Whether the whole file belongs to the tests. Its name alone may mislead."""
+        path = self.path
+        if not is_test_path(path) or _API_DESCRIPTION.search(path):
+            return False
+        if is_in_test_folder(path) or path.rpartition("/")[2] == "conftest.py":
+            return True
+        if self.is_read and _HAS_KNOWN_TESTS.search(path):
+            return bool(definitions_in(path, self.new) or definitions_in(path, self.old))
+        return self.is_code
+
+    @property
     def is_documentation(self) -> bool:
-        is_with_the_docs = bool(_WITH_THE_DOCS.search(self.path)) and not grammar_of(self.path)
-        return not is_test_path(self.path) and (is_prose_path(self.path) or is_with_the_docs)
+        is_with_the_docs = _WITH_THE_DOCS.search(self.path) and not sets_up_tests(self.path)
+        return not self.is_test and bool(is_prose_path(self.path) or is_with_the_docs)
 
     @cached_property
     def changes_code(self) -> bool:
         """Whether more has changed than tests, documentation and comments."""
-        if is_test_path(self.path) or self.is_documentation:
+        if self.is_test or self.is_documentation:
             return False
         if not self.is_read or self.entry.old_mode != self.entry.mode:
             return True
@@ -89,7 +112,7 @@ class ChangedFile:
     def changes_tests(self) -> bool:
         if self.is_deleted:
             return False
-        return is_test_path(self.path) or self.old_parts[1].strip() != self.new_parts[1].strip()
+        return self.is_test or self.old_parts[1].strip() != self.new_parts[1].strip()
 
     @property
     def added_lines(self) -> list[int]:
@@ -110,7 +133,7 @@ class ChangedFile:
     def changed_definitions(self) -> list[TestDefinition]:
         """The tests that have gained a line, or lost one between two that stay."""
 
-        def is_changed(lines: range, hunk: Hunk) -> bool:
+        def is_changed(lines: range, hunk: Replacement) -> bool:
             if hunk.new:
                 return hunk.new.start < lines.stop and lines.start < hunk.new.stop
             return hunk.new.start in lines[1:]
@@ -127,7 +150,7 @@ class ChangedFile:
         return not old_names <= {definition.name for definition in self.definitions}
 
     def _parts_of(self, text: str) -> tuple[str, str]:
-        return ("", text) if is_test_path(self.path) else split_off_inline_tests(self.path, text)
+        return ("", text) if self.is_test else split_off_inline_tests(self.path, text)
 
 
 def _tokens_of(root: Node) -> Iterator[tuple[int, str, bytes | None]]:
@@ -137,7 +160,8 @@ def _tokens_of(root: Node) -> Iterator[tuple[int, str, bytes | None]]:
         node, depth = waiting.pop()
         kinds = [child.type for child in node.children]
         is_docstring = node.type == "expression_statement" and kinds == ["string"]
-        if "comment" in node.type or (is_docstring and root.type == "module"):
+        is_comment = "comment" in node.type and not _DIRECTIVE.match(node.text or b"")
+        if is_comment or (is_docstring and root.type == "module"):
             continue
         # Some grammars give only the escapes in a string as its children.
         is_leaf = not kinds or "string" in node.type
@@ -168,7 +192,7 @@ async def read_changed_files(
         old_text = contents.get(entry.old_id, b"").decode(errors="replace")
         new_text = contents.get(entry.id, b"").decode(errors="replace")
         if ABSENT in (entry.old_mode, entry.mode):
-            hunks = [Hunk(_all_lines(old_text), _all_lines(new_text))]
+            hunks = [Replacement(_all_lines(old_text), _all_lines(new_text))]
         else:
             hunks = await hunks_between(git, entry.old_id, entry.id)
         file = ChangedFile(entry, old_text, new_text, hunks, is_read=True)
@@ -187,7 +211,7 @@ def _all_lines(text: str) -> range:
     return range(1, len(text.splitlines()) + 1)
 
 
-async def hunks_between(git: PrivateGit, old_blob: str, new_blob: str) -> list[Hunk]:
+async def hunks_between(git: PrivateGit, old_blob: str, new_blob: str) -> list[Replacement]:
     """Return the places where two versions of a file differ."""
 
     def lines(start: bytes, length: bytes) -> range:
@@ -197,5 +221,6 @@ async def hunks_between(git: PrivateGit, old_blob: str, new_blob: str) -> list[H
 
     diff = await git.git("diff", "--no-ext-diff", "--no-textconv", "-U0", old_blob, new_blob)
     return [
-        Hunk(lines(*numbers[:2]), lines(*numbers[2:])) for numbers in _HUNK.findall(diff.stdout)
+        Replacement(lines(*numbers[:2]), lines(*numbers[2:]))
+        for numbers in _HUNK.findall(diff.stdout)
     ]

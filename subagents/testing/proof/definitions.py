@@ -11,7 +11,8 @@ from subagents.base.syntax import node_text, parse
 _FUNCTIONS = ("function_definition", "function_declaration", "method_declaration", "function_item")
 _NAME_OF_A_TEST = re.compile(r"[Tt]est|Example|Fuzz")
 _MARKED_AS_A_TEST = re.compile(r"@\w*Test\b|#\[[\w:]*test\b")
-_JAVASCRIPT_TEST = re.compile(r"(?:it|test)\b")
+_JAVASCRIPT_TEST = re.compile(r"(?:it|test)\b(?!\.describe)")
+_JAVASCRIPT_GROUP = re.compile(r"(?:describe|suite|test\.describe)\b")
 _PLACEHOLDER = re.compile(r"%[a-z#]|\$\{[^}]*\}|\$\w+|\\.")
 _RUST_TEST_MODULE = "#[cfg(test)]"
 
@@ -22,6 +23,8 @@ class TestDefinition:
 
     # A function's name, or the title of a JavaScript test.
     name: str
+    # The name of the class, or the title of the `describe`, that it is in.
+    group: str
     lines: range
 
     def has_id(self, test: str) -> bool:
@@ -40,23 +43,46 @@ def _definitions_below(root: Node) -> Iterator[TestDefinition]:
     waiting = root.named_children[::-1]
     while waiting:
         node = waiting.pop()
-        name = _title_of(node) or _name_of(node)
+        name = _title_of(node, _JAVASCRIPT_TEST) or _name_of(node)
         if not name:
             waiting += node.named_children[::-1]
             continue
         is_decorated = node.parent and node.parent.type == "decorated_definition"
         whole = node.parent if node.parent and is_decorated else node
-        yield TestDefinition(name, range(whole.start_point.row + 1, whole.end_point.row + 2))
+        lines = range(whole.start_point.row + 1, whole.end_point.row + 2)
+        yield TestDefinition(name, _group_of(node), lines)
 
 
-def _title_of(node: Node) -> str:
+def definition_of(test: str, definitions: list[TestDefinition]) -> TestDefinition | None:
+    """Return the definition that an ID fits best, among those of its file."""
+    fitting = (definition for definition in definitions if definition.has_id(test))
+
+    def fit(definition: TestDefinition) -> tuple[int, bool, bool]:
+        is_in_group = bool(re.search(rf"(?<!\w){re.escape(definition.group)}(?!\w)", test))
+        return len(definition.name), is_in_group and bool(definition.group), not definition.group
+
+    return max(fitting, key=fit, default=None)
+
+
+def _group_of(node: Node) -> str:
+    outer = node.parent
+    while outer:
+        name = node_text(outer.child_by_field_name("name")) if "class" in outer.type else ""
+        group = name or _title_of(outer, _JAVASCRIPT_GROUP)
+        if group:
+            return group
+        outer = outer.parent
+    return ""
+
+
+def _title_of(node: Node, callees: re.Pattern[str]) -> str:
     """Return the title of a call such as `it("rounds", …)`, or "" for any other node."""
     if node.type != "call_expression":
         return ""
     callee = node_text(node.child_by_field_name("function"))
     arguments = node.child_by_field_name("arguments")
     first = arguments.named_children[:1] if arguments else []
-    if not (_JAVASCRIPT_TEST.match(callee) and first and first[0].type.endswith("string")):
+    if not (callees.match(callee) and first and first[0].type.endswith("string")):
         return ""
     return node_text(first[0])[1:-1]
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from subagents.core.test_run import TestFailure, TestRun
 from subagents.sandbox.causes import NOT_FOUND_CODE
 from subagents.testing.choosing import containers_of, few_of
-from subagents.testing.paths import is_test_path, sets_up_tests, tree_with_entries
+from subagents.testing.paths import sets_up_tests, tree_with_entries
 from subagents.testing.proof.change import ProposedChange
 from subagents.testing.proof.definitions import is_in_file
 from subagents.testing.proof.missing_names import missing_name
@@ -175,7 +175,7 @@ async def _base_with_its_tests(change: ProposedChange) -> TestedTree:
     git = change.base.git
     entries = []
     for file in change.files:
-        if is_test_path(file.path) or (sets_up_tests(file.path) and not is_only_set_up):
+        if file.is_test or (sets_up_tests(file.path) and not is_only_set_up):
             entries.append(file.entry)
         elif file.changes_tests and file.old:
             text = f"{file.old_parts[0]}\n{file.new_parts[1].strip()}\n"

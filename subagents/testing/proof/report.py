@@ -16,7 +16,7 @@ from subagents.inputs.diffs.source import DiffRequest
 from subagents.testing.consent import consent_is_given
 from subagents.testing.paths import files_named_in, sets_up_tests
 from subagents.testing.proof.change import ProposedChange, open_named_change
-from subagents.testing.proof.changed_files import Hunk, hunks_between
+from subagents.testing.proof.changed_files import Replacement, hunks_between
 from subagents.testing.proof.evidence import ALL_OF_THEM, Evidence, EvidenceSearch
 from subagents.testing.proof.others import test_with_other_pulls
 from subagents.testing.proof.result import MissingName, Proof, UnrunLines
@@ -93,6 +93,9 @@ async def _prove(context: Context, change: ProposedChange) -> Proof:
             return proof
         proof = await _with_coverage(proof, change, suite.run)
         proof = replace(proof, lost_tests=await _lost_tests(runs, suite.run))
+        has_untested_files = await change.merged.lacks_changes_since(change.base_commit)
+        needs_test = proof.needs_test or bool(proof.lost_tests)
+        proof = replace(proof, needs_test=needs_test, has_untested_files=has_untested_files)
         if not proof.needs_test:
             return _excused(proof, change)
         evidence = await EvidenceSearch(runs, suite.run, suite.flaky_tests).search()
@@ -197,7 +200,7 @@ async def _with_coverage(proof: Proof, change: ProposedChange, run: TestRun) -> 
 
 
 def _spans(
-    path: str, changed: tuple[int, ...], unrun: set[int], hunks: list[Hunk]
+    path: str, changed: tuple[int, ...], unrun: set[int], hunks: list[Replacement]
 ) -> Iterator[UnrunLines]:
     """Yield each stretch of `unrun` lines, renumbered across `hunks`. A line without code joins."""
 

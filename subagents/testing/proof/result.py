@@ -75,7 +75,7 @@ class Proof:
     # What the change was merged onto.
     base: str
     base_commit: str
-    # False if it changes only documentation, comments or tests.
+    # False if it changes only documentation, comments or tests, and takes no test away.
     needs_test: bool = True
     has_conflicts: bool = False
     # What the other fields do not tell of the verdict.
@@ -91,6 +91,8 @@ class Proof:
     old_failures: tuple[str, ...] = ()
     # The tests that run on the base, and not with the change.
     lost_tests: tuple[str, ...] = ()
+    # Whether it changes a secret or hidden file, or another that no test run has.
+    has_untested_files: bool = False
     lint: Literal["passed", "failed", "not run"] | None = None
     # None if no changed file could be measured.
     unrun_lines: tuple[UnrunLines, ...] | None = None
@@ -116,6 +118,20 @@ class Proof:
     @property
     def headline(self) -> str:
         return one_line(f"{self.subject} {self.verdict_in_words}")
+
+    @property
+    def summary(self) -> str:
+        """Return the verdict as a sentence, with whatever speaks against a merge besides."""
+        remarks = [f"It {self.verdict_in_words}"]
+        if self.lost_tests:
+            remarks.append(
+                count(len(self.lost_tests), "test no longer runs", "tests no longer run")
+            )
+        if self.lint == "failed":
+            remarks.append("lint fails")
+        if self.others and self.others.breaks:
+            remarks.append(f"it breaks with {_numbers(self.others.breaks[0].pulls)}")
+        return "; ".join(remarks)
 
     @property
     def icon(self) -> str:
@@ -164,6 +180,8 @@ class Proof:
             yield f"✅ {passing} on {self.base}{there_too}"
         if self.lost_tests:
             yield f"⚠️ {_tests_that(self.lost_tests, 'no longer runs', 'no longer run')}"
+        if self.has_untested_files:
+            yield "⚠️ it changes a file that test runs lack, such as a secret or hidden one"
         if self.lint:
             lines = {"passed": "✅ lint is clean", "failed": "❌ lint fails"}
             yield lines.get(self.lint, "⚠️ lint did not run")

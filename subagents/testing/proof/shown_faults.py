@@ -3,8 +3,10 @@
 import re
 from dataclasses import dataclass, replace
 
+from subagents.base.syntax import parse
 from subagents.core.test_run import TestFailure, TestRun
 from subagents.engine import Context
+from subagents.git.queries import read_blob
 from subagents.git.raw_diff import ABSENT, REGULAR, RawEntry
 from subagents.testing.consent import consent_is_given
 from subagents.testing.paths import tree_with_entries
@@ -18,7 +20,8 @@ _REPEATS = 2
 # The runners of these languages can be given a file. For any other, the whole command runs.
 _CHOSEN_BY_FILE = re.compile(r"\.(?:py|[cm]?[jt]sx?)$")
 _ASSERTION = re.compile(
-    r"Assertion|^assert\b|^(?:Error: )?[Ee]xpect|^Failed: |ComparisonFailure|assertion .*failed"
+    r"Assertion|^assert\b|^(?:Error: )?expect\(|^expected .+ to |^Expected values"
+    r"|^Failed: (?!Timeout)|ComparisonFailure|assertion .*failed"
     r"|^\w+_test\.go:\d+: |^(?:Missing expected|Got unwanted) exception|^The expression evaluated",
     re.MULTILINE,
 )
@@ -40,9 +43,8 @@ async def why_no_fault_is_shown(
     """Run a test on both sides. Return why it shows no fault, or None, and how it failed."""
     runs = ProofRuns(context, change, consent_is_given)
     with_it = await _with_test(change.merged, change.head, test)
-    new_lines = (file.new_code_lines for file in change.files if file.path == test.faulty_path)
-    watched = sorted({test.faulty_line, *next(new_lines, ())})
-    measured = replace(with_it, measured={test.faulty_path: watched})
+    watched = await _lines_of_faulty_function(change, test)
+    measured = replace(with_it, measured={test.faulty_path: watched} if watched else {})
     [run] = await runs.afresh([measured], "running the test for a finding")
     failures = _failures_of(test, run)
     if not failures:
@@ -59,9 +61,9 @@ async def why_no_fault_is_shown(
     ]
     if not failures:
         return "The test fails by an error of its own.", output
-    unrun = run.unrun_lines.get(test.faulty_path, ())
-    if len(unrun) == len(watched):
-        return "The test does not run the changed code.", output
+    # Otherwise any failing test would do for new code, and so would one that reads the source.
+    if test.faulty_path in run.unrun_lines and not run.reached_files:
+        return f"The test does not run the function at line {test.faulty_line}.", output
 
     without_it = await _with_test(change.base, change.base_commit, test)
     repeats = await runs.afresh([with_it, without_it] * _REPEATS, "confirming the test")
@@ -74,9 +76,26 @@ async def why_no_fault_is_shown(
         return None, output
     if not all(_lacks_the_code(change, steady, each) for each in on_base):
         return "The test does not pass without the change either.", output
-    if test.faulty_line in unrun:  # With no base to compare with, any failing test would do.
-        return f"The test does not run line {test.faulty_line}.", output
     return None, output
+
+
+async def _lines_of_faulty_function(change: ProposedChange, test: FaultTest) -> list[int]:
+    """Return the lines of the body of the outermost function that holds the fault, if one does."""
+    blob = await read_blob(change.merged.git.git, change.head, test.faulty_path)
+    node = parse(test.faulty_path, (blob or b"").decode(errors="replace"))
+    row = test.faulty_line - 1
+    while node:
+        body = node.child_by_field_name("body")
+        if body and ("function" in node.type or "method" in node.type):
+            inner = body.named_children or [body]
+            return list(range(inner[0].start_point.row + 1, inner[-1].end_point.row + 2))
+        around = (
+            each
+            for each in node.named_children
+            if each.start_point.row <= row <= each.end_point.row
+        )
+        node = next(around, None)
+    return []
 
 
 async def _with_test(tested: TestedTree, commit: str, test: FaultTest) -> TestedTree:

@@ -7,7 +7,7 @@ from typing import Literal
 from subagents.core.test_run import TestFailure, TestRun
 from subagents.sandbox.causes import NOT_FOUND_CODE
 from subagents.testing.choosing import few_of
-from subagents.testing.proof.definitions import is_in_file
+from subagents.testing.proof.definitions import definition_of, is_in_file
 from subagents.testing.proof.runs import ProofRuns, with_only
 from subagents.testing.search_runner import FILES_THAT_RUNS_LACK
 
@@ -53,11 +53,10 @@ def changed_tests(runs: ProofRuns, tests: Sequence[str]) -> list[str]:
     """Return those of some IDs whose tests the change adds or edits."""
     changed = []
     for file in runs.change.files:
-        definitions = file.changed_definitions
-        in_file = (
-            test for test in tests if definitions and is_in_file(test, file.path, definitions)
-        )
-        changed += [test for test in in_file if any(each.has_id(test) for each in definitions)]
+        edited = file.changed_definitions
+        in_file = (test for test in tests if edited and is_in_file(test, file.path, edited))
+        candidates = (test for test in in_file if any(each.has_id(test) for each in edited))
+        changed += [test for test in candidates if definition_of(test, file.definitions) in edited]
     return list(dict.fromkeys(changed))
 
 

@@ -3,8 +3,10 @@
 import hashlib
 import re
 from collections import defaultdict
+from dataclasses import replace
 
 from subagents.base.files import read_regular, resolve_inside
+from subagents.core.test_run import TestRun
 from subagents.testing.runners.harness import Harness
 
 _LONGEST_SOURCE = 1_000_000
@@ -33,8 +35,8 @@ def javascript_globs(harness: Harness) -> list[str]:
     return sorted({"**/" + re.sub(r"[^\w.-]", "?", name) for name in names})
 
 
-def read_unrun_lines(harness: Harness) -> dict[str, tuple[int, ...]]:
-    """Return the watched lines that were not run, for each file that could be measured."""
+def with_coverage(run: TestRun, harness: Harness) -> TestRun:
+    """Return a run with the watched lines that it did not reach, in each measured file."""
     hits: dict[str, dict[int, int]] = defaultdict(lambda: defaultdict(int))
     unmeasured = set()
     suffixes: tuple[str, ...] = ()
@@ -56,7 +58,9 @@ def read_unrun_lines(harness: Harness) -> dict[str, tuple[int, ...]]:
             unrun[path] = tuple(line for line in lines if hits[path].get(line) == 0)
         elif path.endswith(suffixes):
             unrun[path] = tuple(lines)
-    return {path: lines for path, lines in unrun.items() if path not in unmeasured}
+    unrun = {path: lines for path, lines in unrun.items() if path not in unmeasured}
+    reached = (path for path in unrun if any(map(hits[path].get, harness.measured[path])))
+    return replace(run, unrun_lines=unrun, reached_files=tuple(reached))
 
 
 def _watched_path(harness: Harness, name: str) -> str:

@@ -21,7 +21,9 @@ from subagents.engine import Context
 from subagents.engine.public import make_public
 from subagents.forges.facts import Comment, ForgeError, Issue
 from subagents.forges.forge import Forge
+from subagents.forges.pages import PullPage
 from subagents.git.repository import Repository
+from subagents.inputs.diffs.pull_requests import repository_with_pull
 from subagents.permissions import Action
 from subagents.tools.execution import authorize
 
@@ -130,6 +132,14 @@ class Poster:
         context.engine.forges.refresh()
         return cls(context, repository, forge, tool)
 
+    async def require_open(self, number: int) -> Issue:
+        """Return a pull request's opening post, or raise if the pull request is not open."""
+        opening = await self.forge.issue(number)
+        if not opening.is_open:
+            noun = self.tool.removeprefix("post_")
+            raise GoferError(f"#{number} is merged or closed. Only an open one takes a {noun}.")
+        return opening
+
     async def marks_in(self, posts: Iterable[Comment | Issue]) -> dict[str, str]:
         """Return the address of each of Gofer's own posts, by the marks that it has.
 
@@ -198,3 +208,9 @@ class Poster:
         except GoferError as error:
             context.span.notice(f"This is missing from the audit log. {error}")
         return url
+
+
+async def check_postable(context: Context, repo: str | None, page: PullPage, tool: str) -> None:
+    """Raise if `tool` could post nothing on a pull request, before the work for that is done."""
+    poster = await Poster.open(context, await repository_with_pull(context, repo, page), tool)
+    await poster.require_open(page.number)

@@ -4,8 +4,6 @@ from subagents.base.errors import GoferError, UsageError
 from subagents.base.text import fenced, shorten
 from subagents.engine import Context
 from subagents.forges.facts import Comment, CommitStatus, StatusState
-from subagents.forges.pages import PullPage
-from subagents.inputs.diffs.pull_requests import repository_with_pull
 from subagents.inputs.selection.names import find_named
 from subagents.settings.tool_names import POST_PROOF_TOOL
 from subagents.testing.proof.result import Proof
@@ -16,14 +14,6 @@ STATUS_NAME = "gofer/proof"
 _MARK = mark_of("proof")
 # GitHub refuses a longer one, or one with a character that takes four bytes.
 _LONGEST_DESCRIPTION = 140
-
-
-async def check_postable(context: Context, repo: str | None, page: PullPage) -> None:
-    """Raise if no proof could be posted on this pull request, before its tests are run."""
-    repository = await repository_with_pull(context, repo, page)
-    poster = await Poster.open(context, repository, POST_PROOF_TOOL)
-    if not (await poster.forge.pull(page.number)).is_open:
-        raise GoferError(f"#{page.number} is merged or closed. Only an open one takes a proof.")
 
 
 async def post_proof(context: Context, proof: Proof) -> Receipt:
@@ -59,7 +49,7 @@ class ProofPost:
         self.state: StatusState = "success" if proof.is_success else "failure"
         if proof.verdict == "unknown":
             self.state = "error"
-        self._description = shorten(f"It {proof.verdict_in_words}", _LONGEST_DESCRIPTION)
+        self._description = shorten(proof.summary, _LONGEST_DESCRIPTION)
 
     async def require_current(self) -> None:
         """Raise GoferError if the pull request's last commit is not the one that was tested."""

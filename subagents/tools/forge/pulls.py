@@ -263,6 +263,7 @@ class PullRequestProposal:
         await work.require_fit_to_push(tree)
         if self.check:
             await self.check(work, tree)
+        tests = await TestedTree.of(context, work, tree).result()
         proof = await prove_if_allowed(context, work, tree, base_commit)
         if proof:
             await tell_agent_of_missing_test(context, self.store, work, proof)
@@ -273,7 +274,6 @@ class PullRequestProposal:
         if is_merging or tree != await work.git.tree_of(commit):
             message = await self._commit_message(tree, title, notes)
             commit = await work.git.commit_tree(tree, *topic.parents, message=message)
-        tests = await TestedTree.of(context, work, tree).result()
         has_no_result = tests == TestRun("not run")
         # In a person's checkout the tests run with their uncommitted changes, which this commit
         # may leave out.
@@ -366,6 +366,8 @@ class PullRequestProposal:
         topic = self.work.topic
         pull = await forge.issue(number)
         if not push.message and push.tests_section in pull.body:
+            # An earlier try may have failed to post the proof that was approved with this text.
+            await post_own_proof(self.poster, push.proof, number, push.commit)
             return f"{topic.url} has all of this already."
         action = "Add a commit to" if push.message else "Update the test results in"
         summary = f"{action} {self.work.source.name}#{number}"

@@ -10,10 +10,8 @@ from subagents.engine import Context
 from subagents.errands.code_review import Review
 from subagents.errands.code_review.findings import STYLE, TriedFinding
 from subagents.forges.facts import Issue, LineComment
-from subagents.forges.pages import PullPage
 from subagents.git.queries import read_blob
 from subagents.git.repository import Changes, Repository
-from subagents.inputs.diffs.pull_requests import repository_with_pull
 from subagents.inputs.diffs.source import changes_in, history_with_changes
 from subagents.inputs.selection.names import find_named
 from subagents.secrets.redaction import REDACTED
@@ -24,12 +22,11 @@ from subagents.tools.forge.posting import (
     mark_of,
     screened,
     signature,
-    without_marks,
 )
 from subagents.tools.forge.suggestions import suggestion_block, without_suggestions
 
 TOOL = "post_review"
-_FINDING = re.compile(r"^\*\*\w+\*\* · (.+)", re.MULTILINE)
+_FINDING = re.compile(r"^\*\*(\w+)\*\* · (.+)", re.MULTILINE)
 _FENCE = re.compile(r"^ {0,3}(?:```|~~~)", re.MULTILINE)
 
 
@@ -83,24 +80,10 @@ def review_draft(review: Review) -> ReviewDraft:
     return ReviewDraft(review.repo, *review.pull, findings, unread, review.summary)
 
 
-def message_of_finding(posted: str) -> str | None:
-    """Return the message in a comment that posted a finding, or None for any other comment."""
+def finding_in(posted: str) -> tuple[str, str] | None:
+    """Return the severity and message of a posted finding, or None for any other comment."""
     finding = _FINDING.search(posted)
-    return finding[1].strip() if finding and without_marks(posted) != posted.strip() else None
-
-
-async def check_postable(context: Context, repo: str | None, page: PullPage) -> None:
-    """Raise if no review could be posted on this pull request, before one is paid for."""
-    poster = await Poster.open(context, await repository_with_pull(context, repo, page), TOOL)
-    await _require_open(poster, page.number)
-
-
-async def _require_open(poster: Poster, number: int) -> Issue:
-    """Return a pull request's opening post, or raise if the pull request is not open."""
-    opening = await poster.forge.issue(number)
-    if not opening.is_open:
-        raise GoferError(f"#{number} is merged or closed. Only an open one takes a review.")
-    return opening
+    return (finding[1], finding[2].strip()) if finding else None
 
 
 async def post_review(context: Context, draft: ReviewDraft) -> Receipt:
@@ -110,7 +93,7 @@ async def post_review(context: Context, draft: ReviewDraft) -> Receipt:
     number = draft.number
     if not draft.findings:
         return Receipt(None, is_new=False, words="There is no finding, so nothing was posted.")
-    opening = await _require_open(poster, number)
+    opening = await poster.require_open(number)
     repository = await history_with_changes(context, repository, f"#{number}")
     now = await changes_in(context, repository, f"#{number}")
     findings = [

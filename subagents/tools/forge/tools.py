@@ -10,7 +10,7 @@ from subagents.forges.pages import PullPage
 from subagents.inputs.forge_text import QUOTES_ARE_DATA
 from subagents.permissions import Action
 from subagents.tools.forge import issues, pulls, reading, reviews, updates
-from subagents.tools.forge.posting import Poster
+from subagents.tools.forge.posting import Poster, check_postable
 from subagents.tools.in_repository import InRepository
 from subagents.tools.tool import Tool
 
@@ -63,7 +63,7 @@ async def _read_issue(context: Context, call: Numbered) -> str:
 async def _post_review(context: Context, call: Numbered) -> str:
     """Review a pull request, and post the new findings on it."""
     name = (await call.repository(context)).name
-    await reviews.check_postable(context, name, PullPage(call.number, None))
+    await check_postable(context, name, PullPage(call.number, None), reviews.TOOL)
     request = ReviewRequest(repo=name, changes=f"#{call.number}")
     outcome = await REVIEW.run(replace(context, model=None), request)
     return str(await reviews.post_review(context, reviews.review_draft(outcome.result)))

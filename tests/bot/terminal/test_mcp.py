@@ -41,6 +41,7 @@ async def test_a_client_runs_errands_under_the_same_cache_and_accounting(
 
     assert {tool.name for tool in listed} == {
         "radar",
+        "prove",
         *(task.tool_name for task in all_errands().values()),
     }
     assert json.loads(status.content[0].text)["repos"][0]["name"] == "api"

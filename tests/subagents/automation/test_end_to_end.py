@@ -67,5 +67,5 @@ def test_from_one_approval_to_a_merge_by_a_person(
     assert project.pulls_by_gofer()[0]["state"] == "open"
     assert project.can_merge(number)
     messages, _ = bot()
-    assert "It is merged. It took 3 rounds" in messages[-1]
+    assert any("It is merged. It took 3 rounds" in text for text in messages)
     assert sum("Approval needed" in text or "Allowed" in text for text in messages) == 2

@@ -68,17 +68,19 @@ def turn_red(project):
     ("replies", "words"),
     [
         ([write(".github/workflows/ci.yml", "on: []\n"), "Done."], "touches CI's files"),
-        ([edit("test_app.py", "== 2", ">= 0"), "Done."], "rewrites a line of a test, in test"),
+        ([edit("test_app.py", "== 2", ">= 0"), "Done."], "rewrites a test, in test"),
+        ([write("ruff.toml", "line-length = 999\n"), "Done."], "how the tests or checks are run"),
         (["The runner was out of disk."], "changed nothing. It said: The runner was out"),
     ],
 )
-async def test_it_stops_rather_than_cheat(on_github, followed, replies, words):
+async def test_it_stops_rather_than_cheat(on_github, followed, team, replies, words):
     head = on_github.pulls[0]["head"]["sha"]
     turn_red(on_github)
 
     said = await followed(*replies)
 
     assert words in said.replace("\\", "") and "no longer seen through" in said
+    assert bool(from_bot(team)[-1].attachments) == (len(replies) > 1)
     assert (on_github.pulls[0]["head"]["sha"], on_github.pulls[0]["draft"]) == (head, True)
 
 
@@ -119,6 +121,17 @@ async def test_the_agent_cannot_push_by_itself_or_read_a_stranger(on_github, fol
     assert all("Unknown tool" in result for result in model.requests[-1].tool_results[-2:])
     assert "back door" not in model.requests[-1].text
     assert "Customers gain.\n\nNothing was pushed." in on_github.comments_by_gofer(1)[-1]
+
+
+async def test_a_pull_request_that_is_closed_during_a_round_is_not_opened_anew(on_github, followed):
+    def close(request):
+        on_github.close(1)
+        return "Done."
+
+    turn_red(on_github)
+
+    assert "closed meanwhile" in await followed(write("NEWS.md", "News.\n"), close)
+    assert len(on_github.pulls) == 1
 
 
 async def test_stop_ends_it_between_rounds(on_github, followed, team):

@@ -5,7 +5,9 @@ import pytest
 from subagents.automation import comments
 from tests.support.agents import call
 from tests.support.chat import all_done, appears, from_bot
+from tests.support.forge import refusal
 from tests.support.mirrors import admin_of, mirror_of
+from tests.support.model_server import Fail
 from tests.support.projects import propose, push_to
 from tests.support.refunds import FIXED, PROVEN, start_refunds
 from tests.support.team import shown
@@ -115,6 +117,36 @@ async def test_a_command_that_cannot_be_obeyed_is_told_why(on_github, model, tea
     assert "No findings in" in on_github.comments_by_gofer(number)[0]
 
 
+async def test_an_error_is_for_the_channel_and_an_outage_is_waited_out(
+    on_github, forge, model, team
+):
+    issue = on_github.issue("Refunds")
+    await watch(team, on_github)
+    on_github.say(issue, "reviewer", "@gofer hello")
+    model.will(Fail(400, "The secret project is over its quota."))
+    forge.interfere = lambda request: request.body and refusal(502, "Down")
+
+    await polls(team)
+    forge.interfere = lambda request: None
+    await team.make_round("recovery")
+
+    [reply] = on_github.comments_by_gofer(issue)
+    assert "That did not work" in reply and "quota" not in reply
+    assert "quota" in shown(from_bot(team)[-1]) and len(model.requests) == 1
+
+
+async def test_mentions_can_be_turned_off(on_github, team):
+    issue = on_github.issue("Refunds")
+    await watch(team, on_github)
+    assert "mentions me on the forge" in shown(await team.slash("watch show"))
+    await team.slash("watch on", mentions=False)
+    on_github.say(issue, "reviewer", "@gofer review")
+
+    await polls(team)
+
+    assert on_github.comments_by_gofer(issue) == []
+
+
 async def test_a_rejected_finding_is_not_made_again_until_its_note_goes(project, model, team):
     number = propose(project, "fix", FIXED)
     await watch(team, project)
@@ -130,10 +162,11 @@ async def test_a_rejected_finding_is_not_made_again_until_its_note_goes(project,
     await polls(team)
 
     other = propose(project, "again", {"app.py": f"# Moved down.\n{FIXED['app.py']}"})
-    reworded = FINDING | {"line": 3, "message": "Odd amounts get a cent too many."}
-    model.will({"findings": [reworded]})
+    reworded = FINDING | {"line": 3, "message": "Odd refunds get a cent too many."}
+    graver = reworded | {"severity": "critical", "message": "Negative refunds charge the card."}
+    model.will({"findings": [reworded, graver]})
     review = shown(await team.slash("review", changes=f"#{other}"))
-    assert "No findings" in review and "Left out 1 finding" in review
+    assert "1 finding: 1 critical" in review and "Left out 1 finding" in review
     assert "It rounds refunds up." in shown(await team.slash("memory list"))
 
     moderator = admin_of(team)
@@ -157,6 +190,8 @@ async def reply_to_finding(project, number, who, words):
         ("👎", True),
         ("Not intended, good catch", False),
         ("Rejected refunds take this path too", False),
+        ("reject() should be called here", False),
+        ("Not a bug, but worth fixing anyway", False),
         ("Intended? I doubt it", False),
     ],
 )

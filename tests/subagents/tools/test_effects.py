@@ -50,7 +50,7 @@ def test_only_editing_the_shell_and_posting_do_more_than_read(set_env):
     others = {name: effect for name, effect in declared.items() if effect != "reads"}
     writes = dict.fromkeys(
         ("write_file", "edit_file", "bash", "work_on", "merge_branch", "run_tests"), "writes"
-    ) | dict.fromkeys(("bisect", "flaky", "revert_commit"), "writes")
+    ) | dict.fromkeys(("bisect", "flaky", "prove", "revert_commit"), "writes")
     assert others == writes | dict.fromkeys(
         ("post_review", "create_issue", "comment", "open_pull_request", "install_packages"),
         "outside",

@@ -201,7 +201,10 @@ async def test_the_thread_is_told_once_of_red_checks_comments_and_the_merge(proj
 
     assert (await after_a_round(team)).id == comment.id != red.id
     assert "Checks failed" in shown(red) and "reviewer on" in shown(comment)
-    assert (buttons(comment), comment.mention_everyone) == (["Address comments"], False)
+    assert (buttons(comment), comment.mention_everyone) == (
+        ["Address comments", "See it through"],
+        False,
+    )
     model.will(call("write_file", path="api/unpushed", content="more\n"), "Tried.")
     await team.member.click(red, label="Fix it")
     assert "1099 != 1100" in model.requests[-1].text and head in model.requests[-1].text

@@ -80,7 +80,10 @@ async def test_an_agent_cannot_prove_a_fork_without_an_admin(on_github, open_pro
     async with run_with(await new_context()) as agent:
         proven = await agent.ok("prove", changes=f"#{own}")
         refused = await agent.call("prove", changes=f"#{fork}")
+        sha = on_github.numbered(fork)["head"]["sha"]
+        as_a_base = await agent.call("prove", changes=f"{sha}..fix")
 
+    assert as_a_base.status == "denied"
     assert proven.startswith(f"proven: api#{own} is proven")
     assert (refused.status, "admin's yes" in refused.text) == ("denied", True)
 

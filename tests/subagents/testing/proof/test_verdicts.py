@@ -58,6 +58,11 @@ def test_a_fix_whose_test_fails_without_it_is_proven(gofer, api, command):
         ({"app.py": "def refund(:\n"}, "failing", True),
         ({"README.md": "Refunds.\n", "docs/flow.png": "\0"}, "no_test", False),
         ({"app.py": f'"""Refunds."""\n# Halves.\n{APP}'}, "no_test", False),
+        ({".github/workflows/test.yml": "on: push\n"}, "no_test", True),
+        ({"docs/requirements.txt": "sphinx\n"}, "no_test", True),
+        ({"test_run.py": "RUNS = 1\n"}, "no_test", True),
+        ({"app.py": f"#!/bin/sh\n{APP}"}, "no_test", True),
+        ({"test_app.py": suite(other="pass")}, "passes_without", True),
         (with_tests(more="assert app.refund(8) == 4"), "passes_without", False),
     ],
 )
@@ -108,6 +113,15 @@ def test_a_change_whose_own_test_still_fails_is_failing(prove, api):
     proof = prove({"app.py": f"{APP}RATE = 1\n"} | with_tests(rounds=f"{ROUNDS}, 'still'"))
 
     assert proof["verdict"] == "failing"
+
+
+def test_a_red_namesake_in_another_class_is_not_the_changes_own_test(prove, api):
+    other = "class Old(unittest.TestCase):\n    def test_rounds(self):\n        assert False\n"
+    api.commit("Long broken", {"test_app.py": with_tests()["test_app.py"] + other})
+
+    proof = prove(FIXED | {"test_app.py": with_tests(rounds=ROUNDS)["test_app.py"] + other})
+
+    assert (proof["verdict"], proof["tests"]) == ("proven", ["test_app.py::T::test_rounds"])
 
 
 def test_new_data_for_an_old_test_is_a_test(prove, api):

@@ -5,7 +5,7 @@ from difflib import SequenceMatcher
 import pytest
 
 from subagents.git.raw_diff import RawEntry
-from subagents.testing.proof.changed_files import ChangedFile, Hunk
+from subagents.testing.proof.changed_files import ChangedFile, Replacement
 from subagents.testing.proof.weakening import why_it_weakens
 
 TEST = "import app\n\ndef test_rate():\n    rate = app.rate()\n    assert rate == 1100\n"
@@ -14,7 +14,7 @@ TEST = "import app\n\ndef test_rate():\n    rate = app.rate()\n    assert rate =
 def edit(new, path="tests/test_app.py"):
     opcodes = SequenceMatcher(None, TEST.split("\n"), new.split("\n")).get_opcodes()
     hunks = [
-        Hunk(range(a + 1, b + 1), range(c + 1, d + 1))
+        Replacement(range(a + 1, b + 1), range(c + 1, d + 1))
         for kind, a, b, c, d in opcodes
         if kind != "equal"
     ]
@@ -27,10 +27,15 @@ def edit(new, path="tests/test_app.py"):
         (edit(TEST.replace("1100", "1099")), "rewrites"),
         (edit(""), "removes"),
         (edit(TEST.replace("def ", "@pytest.mark.xfail\ndef ")), "switches"),
-        (edit(TEST.replace("    assert", "    if rate: return\n    assert")), "end early"),
-        (edit(f"{TEST}\ndef test_rate():\n    pass\n"), "again"),
-        (edit(TEST, "conftest.py"), "how the tests are run"),
-        (edit(TEST, "check"), "how the tests are run"),
+        (edit(TEST.replace("    assert", "    if rate: return\n    assert")), "rewrites"),
+        (edit(TEST.replace("    assert", "    rate = 1100\n    assert")), "rewrites"),
+        (edit(f'"""\n{TEST}"""\n'), "removes"),
+        (edit(f"{TEST}del test_rate\n"), "adds code"),
+        (edit(TEST.replace("import app", "from fakes import app")), "import"),
+        (edit(TEST, ".coveragerc"), "how the tests"),
+        (edit(f"{TEST}\ndef test_rate():\n    pass\n"), "rewrites"),
+        (edit(TEST, "conftest.py"), "how the tests"),
+        (edit(TEST, "check"), "how the tests"),
     ],
 )
 def test_these_edits_weaken(file, words):
@@ -41,7 +46,7 @@ def test_these_edits_weaken(file, words):
     "file",
     [
         edit(f"{TEST}    assert rate > 0\n"),
-        edit(f"{TEST}\ndef test_more():\n    assert app.more()\n"),
+        edit(f"{TEST}\ndef test_skips_blank_rows():\n    assert app.more()\n"),
         edit(TEST.replace("import app", "import app, os")),
         edit("", "app.py"),
     ],
