@@ -85,7 +85,8 @@ class PrivateGit(LooseFolder):
         """Give `folder` a copy of the git folder, for sandboxed code to use. This blocks."""
         copy = ScratchRepository(folder / ".git")
         copy.remove()
-        shutil.copytree(self.git_dir, copy.git_dir)
+        # Another run may be writing an object just now, whose temporary file is about to go.
+        shutil.copytree(self.git_dir, copy.git_dir, ignore=shutil.ignore_patterns("tmp_obj_*"))
         # Switch all filters off, since the files in `folder` are already as git stores them.
         copy.add_attributes("* !filter")
 

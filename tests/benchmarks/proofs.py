@@ -2,7 +2,7 @@
 
     python -m tests.benchmarks.proofs REPOSITORY COMMAND COUNT
 
-A fix is a commit on the first-parent line whose message says "fix", and which changes both tests
+A fix is a commit whose subject starts with "fix", which is no merge, and which changes both tests
 and code. Its parent is tested first, so that the base's results are known. That run, as the command
 alone takes it, is what the proof's time is compared with.
 """
@@ -21,7 +21,7 @@ from tests.benchmarks.searches import clone, gofer
 
 def fixes(repo):
     """Yields each fix, newest first, with the test files that it changes."""
-    for sha in repo.git("log", "--first-parent", "-i", r"--grep=\bfix", "--format=%H").split():
+    for sha in re.findall(r"(?im)^(\w+) fix", repo.git("log", "--no-merges", "--format=%H %s")):
         paths = repo.git("diff", "--name-only", "--no-renames", f"{sha}^", sha).splitlines()
         tests = list(filter(is_test_path, paths))
         if tests and any(grammar_of(path) for path in paths if path not in tests):
