@@ -222,9 +222,8 @@ class _ForgeTask:
         call = ButtonCall("work_on", {"repo": self.repository.name}) if is_someones else None
         # This is stored before the agent can act, so that a crash never repeats the request.
         await job.checkpoint(conversation=job.id)
-        return await start_turn(
-            job, context, job.id, Message(text, tuple(attachments), call=call)
-        ).answer()
+        message = Message(text, tuple(attachments), call=call)
+        return await start_turn(job, context, job.id, message).answer()
 
     async def _consenting(self) -> Context:
         return await with_standing_consent(self.context, _ANSWERING_TOOLS)

@@ -19,7 +19,7 @@ from sqlalchemy.orm import Session
 
 from bot import create_bot
 from bot.demo.simulator import RealTimeEnv
-from subagents.automation.see_through import job as see_through
+from subagents.automation.see_through.following import Follower
 from subagents.checkouts.origin import WorkOrigin
 from subagents.forges.rest import RestForge
 from subagents.jobs import status
@@ -70,7 +70,7 @@ async def _bot_until_first_look(story, folder):
         (folder / "discord").write_bytes(pickle.dumps((state, {})))
         os.kill(os.getpid(), signal.SIGKILL)
 
-    see_through._Follower._pause = die
+    Follower._pause = die
     if story:
         async with running_team() as team:
             backend = team.env.backend

@@ -22,7 +22,7 @@ from bot.discord.render.review import review_markup
 from bot.discord.render.standup import standup_reply
 from bot.discord.render.status import status_card, status_summary
 from bot.discord.render.work import news_reply
-from subagents.automation.see_through.job import SeeThroughProgress
+from subagents.automation.see_through.progress import SeeThroughProgress
 from subagents.automation.tasks import UnpostedReview
 from subagents.base.text import count
 from subagents.checkouts.repo_settings import settings_of

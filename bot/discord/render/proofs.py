@@ -10,7 +10,7 @@ from bot.discord.messages.markup import plain
 from bot.discord.messages.reply import Reply
 from bot.discord.render.cards import linked
 from subagents.admin.caps import money
-from subagents.automation.see_through.job import SeeThroughProgress
+from subagents.automation.see_through.progress import SeeThroughProgress
 from subagents.core.outcome import Outcome
 from subagents.testing.proof.result import Proof
 

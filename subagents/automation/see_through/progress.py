@@ -5,6 +5,8 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from pydantic import TypeAdapter
+
 from subagents.admin.caps import money
 from subagents.admin.cost_limit import AssumingCostLimit
 from subagents.base.errors import GoferError, LimitError
@@ -37,6 +39,16 @@ class SeeThroughState:
     is_failing: bool = False
     # Gofer marks it ready only once, since a person may make it a draft again.
     was_marked_ready: bool = False
+
+
+STATE_JSON = TypeAdapter(SeeThroughState)
+
+
+@dataclass(frozen=True)
+class SeeThroughProgress:
+    subject: str
+    url: str
+    state: SeeThroughState
 
 
 class SeeThroughLimit(AssumingCostLimit):

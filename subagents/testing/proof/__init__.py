@@ -7,6 +7,7 @@
 | `changed_files`, `definitions` | its files, its lines, and the tests that those belong to |
 | `suite` | the run of all tests with the change |
 | `evidence`, `missing_names` | the tests that fail without the change, and why they do |
+| `unrun_lines` | the changed lines that no test runs |
 | `others` | the runs together with the other open pull requests |
 | `result` | the verdict, and its words |
 | `runs` | its test runs, with their caps and progress |

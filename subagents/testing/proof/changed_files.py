@@ -123,7 +123,7 @@ class ChangedFile:
         """The added lines that could be run, which leaves out tests, comments and brackets."""
         lines = self.new_parts[0].split("\n")
         added = (line for line in self.added_lines if line <= len(lines))
-        return tuple(line for line in added if not _HAS_NO_CODE.match(lines[line - 1]))
+        return tuple(line for line in added if has_code(lines[line - 1]))
 
     @cached_property
     def definitions(self) -> list[TestDefinition]:
@@ -151,6 +151,11 @@ class ChangedFile:
 
     def _parts_of(self, text: str) -> tuple[str, str]:
         return ("", text) if self.is_test else split_off_inline_tests(self.path, text)
+
+
+def has_code(line: str) -> bool:
+    """Return whether a line has more than a comment or brackets."""
+    return not _HAS_NO_CODE.match(line)
 
 
 def _tokens_of(root: Node) -> Iterator[tuple[int, str, bytes | None]]:

@@ -49,6 +49,7 @@ class EvidenceSearch:
         passed = with_it.passed_tests.difference(flaky)
         self._passing = [test for test in with_it.ran_tests if test in passed]
         self._untried = set(self._passing if with_it.counts else [ALL_OF_THEM])
+        self._old_neighbours: set[str] = set()
         self._evidence = Evidence(flaky=list(flaky))
 
     async def search(self) -> Evidence:
@@ -56,6 +57,7 @@ class EvidenceSearch:
         without_it = await _base_with_its_tests(self._change)
         own_tests = changed_tests(self._runs, self._passing)
         neighbours, has_unknown_reach = self._reach_of_other_edits()
+        self._old_neighbours = set(neighbours).difference(own_tests)
         for tests in (own_tests, neighbours):
             if len(tests) > _MOST_CHOSEN or not self._can_choose:
                 has_unknown_reach |= bool(tests)
@@ -138,17 +140,22 @@ class EvidenceSearch:
             if are_alone and not any(passes):
                 need_others.append(test)
             elif all(passes) and all(failure and not failure.is_flaky for failure in failures):
-                self._evidence.proving[test] = self._missing_name(test, runs[0])
+                self._add_proving(test, runs[0])
             else:
                 self._evidence.flaky.append(test)
         return need_others
 
-    def _missing_name(self, test: str, run: TestRun) -> str | None:
-        failure = _failure_of(test, run)
+    def _add_proving(self, test: str, without_it: TestRun) -> None:
+        """Count a test that always fails without the change, unless only a new import does that."""
+        failure = _failure_of(test, without_it)
         assert failure
+        is_its_own = failure.id == test
         # A compiler's complaint is only in the output.
-        complaint = failure.message if failure.id == test else f"{failure.message}\n{run.output}"
-        return missing_name(complaint, self._change.files)
+        complaint = failure.message if is_its_own else f"{failure.message}\n{without_it.output}"
+        name = missing_name(complaint, self._change.files)
+        # An old test in a file that now imports a new name says nothing about that name.
+        if not name or is_its_own or test not in self._old_neighbours:
+            self._evidence.proving[test] = name
 
 
 def _has_passed(test: str, run: TestRun) -> bool:

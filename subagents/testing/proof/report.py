@@ -1,12 +1,9 @@
 """Proving a change, as `gofer prove`, `/prove` and the `prove` tool do."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import groupby
 
 from subagents.base.errors import LimitError
-from subagents.base.syntax import grammar_of
 from subagents.base.text import listed, readable
 from subagents.checkouts.topic import TopicWork
 from subagents.core.outcome import Outcome, run_step
@@ -16,12 +13,12 @@ from subagents.inputs.diffs.source import DiffRequest
 from subagents.testing.consent import consent_is_given
 from subagents.testing.paths import files_named_in, sets_up_tests
 from subagents.testing.proof.change import ProposedChange, open_named_change
-from subagents.testing.proof.changed_files import Replacement, hunks_between
 from subagents.testing.proof.evidence import ALL_OF_THEM, Evidence, EvidenceSearch
 from subagents.testing.proof.others import test_with_other_pulls
-from subagents.testing.proof.result import MissingName, Proof, UnrunLines
+from subagents.testing.proof.result import MissingName, Proof
 from subagents.testing.proof.runs import ProofRuns
 from subagents.testing.proof.suite import SuiteResult, changed_tests, run_suite
+from subagents.testing.proof.unrun_lines import with_unrun_lines
 from subagents.testing.runs import commands_for
 
 TOOL = "prove"
@@ -91,7 +88,7 @@ async def _prove(context: Context, change: ProposedChange) -> Proof:
         proof = _with_suite(proof, suite, changed_tests(runs, suite.run.ran_tests))
         if suite.state != "passing":
             return proof
-        proof = await _with_coverage(proof, change, suite.run)
+        proof = await with_unrun_lines(proof, change, suite.run)
         proof = replace(proof, lost_tests=await _lost_tests(runs, suite.run))
         has_untested_files = await change.merged.lacks_changes_since(change.base_commit)
         needs_test = proof.needs_test or bool(proof.lost_tests)
@@ -145,13 +142,14 @@ def _with_evidence(proof: Proof, change: ProposedChange, evidence: Evidence) -> 
         return replace(proof, reason="the tests are flaky, which proves nothing")
     if set(flaky).intersection(proof.tests):
         return proof
-    if evidence.passes_without:
-        return replace(proof, verdict="passes_without")
-    if evidence.obstacle:
-        return replace(proof, reason=f"its tests did not run without it: {evidence.obstacle}")
-    if any(file.changed_definitions for file in change.files):
+    if not proof.tests and proof.counts and any(file.changed_definitions for file in change.files):
         reason = "its tests are skipped, or the test command leaves them out"
         return replace(proof, verdict="no_test", reason=reason)
+    if evidence.passes_without:
+        reason = "" if proof.tests else "no test fails without it"
+        return replace(proof, verdict="passes_without", reason=reason)
+    if evidence.obstacle:
+        return replace(proof, reason=f"its tests did not run without it: {evidence.obstacle}")
     return replace(proof, verdict="no_test", reason="no test fails without it")
 
 
@@ -173,46 +171,3 @@ async def _lost_tests(runs: ProofRuns, with_it: TestRun) -> tuple[str, ...]:
     on_base = await runs.whole(change.base, "running the tests without it")
     still_run = set(with_it.ran_tests)
     return tuple(test for test in on_base.ran_tests if test not in still_run)
-
-
-async def _with_coverage(proof: Proof, change: ProposedChange, run: TestRun) -> Proof:
-    """Return the proof with the changed lines that no test ran, numbered as its author has them."""
-    if not run.unrun_lines:
-        return proof
-    git = change.merged.git
-    moved = {entry.path: entry for entry in await git.raw_changes(change.merged.tree, change.head)}
-    unrun: list[UnrunLines] = []
-    unmeasured = []
-    for file in change.files:
-        lines = run.unrun_lines.get(file.path)
-        if lines is None and file.changes_code and file.new_code_lines and grammar_of(file.path):
-            unmeasured.append(readable(file.path))
-        if lines:
-            entry = moved.get(file.path)
-            has_two_versions = entry and int(entry.old_mode) and int(entry.mode)
-            hunks = (
-                await hunks_between(git, entry.old_id, entry.id)
-                if entry and has_two_versions
-                else []
-            )
-            unrun += _spans(readable(file.path), file.new_code_lines, set(lines), hunks)
-    return replace(proof, unrun_lines=tuple(unrun), unmeasured_files=tuple(unmeasured))
-
-
-def _spans(
-    path: str, changed: tuple[int, ...], unrun: set[int], hunks: list[Replacement]
-) -> Iterator[UnrunLines]:
-    """Yield each stretch of `unrun` lines, renumbered across `hunks`. A line without code joins."""
-
-    def renumbered(line: int) -> int:
-        before = (hunk for hunk in hunks if hunk.old.stop <= line)
-        return line + sum(len(hunk.new) - len(hunk.old) for hunk in before)
-
-    for is_unrun, group in groupby(changed, key=unrun.__contains__):
-        lines = list(group) if is_unrun else []
-        while lines:
-            length = 1
-            while length < len(lines) and lines[length] - lines[length - 1] <= 2:
-                length += 1
-            yield UnrunLines(path, renumbered(lines[0]), renumbered(lines[length - 1]))
-            del lines[:length]

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from subagents.automation.see_through import job as see_through
+from subagents.automation.see_through.following import Follower
 from tests.support.agents import call
 from tests.support.chat import appears, from_bot, mention
 from tests.support.mirrors import mirror_of
@@ -35,7 +35,7 @@ async def followed(on_github, model, team, monkeypatch):
         await wake.wait()
         wake.clear()
 
-    monkeypatch.setattr(see_through._Follower, "_pause", pause)
+    monkeypatch.setattr(Follower, "_pause", pause)
     jobs = team.bot.background.jobs.jobs
 
     async def look(*replies):

@@ -107,3 +107,34 @@ def test_a_merged_pull_request_can_be_reviewed_but_not_posted_on(
     assert "merged or closed" in gofer("review", "--changes", "#1", "--post").err
     assert light_model.requests == []
     assert "(1 file, +2 −0)" in gofer("review", "--changes", "#1").err
+
+
+@pytest.mark.parametrize("is_admin", [True, False])
+async def test_only_an_account_that_may_push_is_a_writer(on_gitea, set_env, new_context, is_admin):
+    gitea = on_gitea.gitea
+    on_gitea.let_only_read("stranger")
+    if not is_admin:
+        set_env(**gitea.settings(who="author"))
+        [owners] = gitea.call("gofer", "GET", f"/orgs/{on_gitea.name.partition('/')[0]}/teams")
+        on_gitea.ask_team(propose(on_gitea, "topic"), "developers", ["author", "renovate-bot"])
+        for name in ("author", "renovate-bot"):
+            gitea.call("gofer", "DELETE", f"/teams/{owners['id']}/members/{name}")
+    forges = (await new_context()).engine.forges
+    forge = await forges.at(parse_remote(on_gitea.url))
+
+    names = ("reviewer", "renovate-bot", "stranger", "nobody")
+    assert [await forge.may_write(name) for name in names] == [True, True, False, False]
+
+
+async def test_a_team_that_only_reads_is_not_taken_for_writers(on_gitea, set_env, new_context):
+    gitea = on_gitea.gitea
+    set_env(**gitea.settings(who=gitea.outsider(on_gitea)))
+    on_gitea.let_only_read("stranger")
+    rights = {"permission": "read", "units": ["repo.code", "repo.pulls"]}
+    path = f"/orgs/{on_gitea.name.partition('/')[0]}/teams"
+    team = gitea.call("gofer", "POST", path, name="qa", includes_all_repositories=True, **rights)
+    gitea.call("gofer", "PUT", f"/teams/{team['id']}/members/stranger")
+    forge = await (await new_context()).engine.forges.at(parse_remote(on_gitea.url))
+
+    with pytest.raises(ForgeError, match="Make Gofer's account an admin"):
+        await forge.may_write("stranger")

@@ -83,6 +83,12 @@ def test_a_test_that_only_lacks_a_name_is_said_to(prove, use):
     assert proof["missing_names"] == [{"test": "test_fee.py::test_fee", "name": "fee"}]
 
 
+def test_old_tests_in_a_file_that_imports_a_new_name_prove_nothing(prove):
+    tests = f"from app import RATE\n{with_tests()['test_app.py']}"
+
+    assert prove({"app.py": f"{APP}RATE = 1\n", "test_app.py": tests})["verdict"] == "no_test"
+
+
 def test_a_flaky_test_proves_nothing(prove):
     """It passes under the measuring of the first run, and then only without its neighbour."""
     measured = "os.path.exists(os.environ['GOFER_HARNESS'] + '/measured.json')"

@@ -1,0 +1,55 @@
+"""Naming the changed lines that no test runs, by the numbers that the change's author sees."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from subagents.base.text import readable
+from subagents.core.test_run import TestRun
+from subagents.git.raw_diff import ABSENT
+from subagents.testing.proof.change import ProposedChange
+from subagents.testing.proof.changed_files import Replacement, has_code, hunks_between
+from subagents.testing.proof.result import Proof, UnrunLines
+
+
+async def with_unrun_lines(proof: Proof, change: ProposedChange, run: TestRun) -> Proof:
+    """Return the proof with what a run has measured, if it measured anything."""
+    if not run.unrun_lines:
+        return proof
+    git = change.merged.git
+    # The run had the base merged in, which may have moved the lines of a file.
+    moved = {
+        entry.path: entry
+        for entry in await git.raw_changes(change.merged.tree, change.head)
+        if ABSENT not in (entry.old_mode, entry.mode)
+    }
+    unrun = []
+    unmeasured = []
+    for file in change.files:
+        path = readable(file.path)
+        lines = run.unrun_lines.get(file.path)
+        if lines is None and file.is_code and file.changes_code and file.new_code_lines:
+            unmeasured.append(path)
+        if not lines:
+            continue
+        entry = moved.get(file.path)
+        hunks = await hunks_between(git, entry.old_id, entry.id) if entry else []
+        for first, last in _stretches(lines, file.new.split("\n")):
+            unrun.append(UnrunLines(path, _renumbered(first, hunks), _renumbered(last, hunks)))
+    return replace(proof, unrun_lines=tuple(unrun), unmeasured_files=tuple(unmeasured))
+
+
+def _stretches(unrun: Sequence[int], text: Sequence[str]) -> list[tuple[int, int]]:
+    """Return the ends of each run of lines. A comment or a blank line does not end one."""
+    stretches: list[tuple[int, int]] = []
+    for line in unrun:
+        first, last = stretches[-1] if stretches else (0, 0)
+        if stretches and not any(map(has_code, text[last : line - 1])):
+            stretches[-1] = (first, line)
+        else:
+            stretches.append((line, line))
+    return stretches
+
+
+def _renumbered(line: int, hunks: Sequence[Replacement]) -> int:
+    above = (hunk for hunk in hunks if hunk.old.stop <= line)
+    return line + sum(len(hunk.new) - len(hunk.old) for hunk in above)
