@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from subagents.base.syntax import grammar_of
 from subagents.core.test_run import TestFailure, TestRun
 from subagents.sandbox.causes import NOT_FOUND_CODE
-from subagents.testing.choosing import containers_of, few_of
+from subagents.testing.choosing import containers_of, few_of, file_of
 from subagents.testing.paths import sets_up_tests, tree_with_entries
 from subagents.testing.proof.change import ProposedChange
 from subagents.testing.proof.definitions import is_in_file
@@ -36,6 +37,8 @@ class Evidence:
     passes_without: bool = False
     # How a run without the change ended, if it could not say anything.
     obstacle: str = ""
+    # These fail without the change, under IDs that no test has with it.
+    stray_failures: list[str] = field(default_factory=list)
 
 
 class EvidenceSearch:
@@ -58,12 +61,12 @@ class EvidenceSearch:
         own_tests = changed_tests(self._runs, self._passing)
         neighbours, has_unknown_reach = self._reach_of_other_edits()
         self._old_neighbours = set(neighbours).difference(own_tests)
-        for tests in (own_tests, neighbours):
-            if len(tests) > _MOST_CHOSEN or not self._can_choose:
+        for tests, files in ((own_tests, []), (neighbours, _files_of(neighbours))):
+            if not self._can_choose or (len(tests) > _MOST_CHOSEN and not files):
                 has_unknown_reach |= bool(tests)
                 tests = list(few_of(tests)) if self._can_choose else []
             if not evidence.proving:
-                await self._try_alone(without_it, tests)
+                await self._try_alone(without_it, tests, files)
         if evidence.proving:
             return evidence
         # Data or a fixture may matter to any test. Otherwise only a test that is red already could
@@ -96,11 +99,16 @@ class EvidenceSearch:
                 neighbours += in_file
         return neighbours, has_unknown_reach
 
-    async def _try_alone(self, without_it: TestedTree, tests: Sequence[str]) -> None:
-        """Run some tests without the change. Those that a failure kept from running go again."""
+    async def _try_alone(
+        self, without_it: TestedTree, tests: Sequence[str], files: Sequence[str]
+    ) -> None:
+        """Run some tests without the change, as whole `files` if there are any.
+
+        Those that a failure kept from running go again.
+        """
         waiting = [test for test in tests if test in self._untried]
         while waiting:
-            chosen = with_only(without_it, waiting)
+            chosen = with_only(without_it, _files_of(waiting) if files else waiting)
             [run] = await self._runs.afresh([chosen], "running its tests without it")
             self._note(run, waiting)
             await self._confirm(without_it, run, waiting)
@@ -114,6 +122,9 @@ class EvidenceSearch:
         self._evidence.passes_without |= bool(passed)
         if not (passed or any(_failure_of(test, run) for test in tests)):
             self._evidence.obstacle = run.detail
+        if run.counts and run.failures:
+            known = {name for test in self._with_it.ran_tests for name in containers_of(test)}
+            self._evidence.stray_failures += sorted(set(run.failed_tests) - known)
 
     async def _confirm(self, without_it: TestedTree, first: TestRun, tests: Sequence[str]) -> None:
         """Repeat, on both sides, those of some tests that failed in a `first` run without it."""
@@ -156,6 +167,12 @@ class EvidenceSearch:
         # An old test in a file that now imports a new name says nothing about that name.
         if not name or is_its_own or test not in self._old_neighbours:
             self._evidence.proving[test] = name
+
+
+def _files_of(tests: Sequence[str]) -> list[str]:
+    """Return the files that some IDs start with, or nothing if any of them names no file."""
+    files = list(dict.fromkeys(map(file_of, tests)))
+    return files if all("::" in test for test in tests) and all(map(grammar_of, files)) else []
 
 
 def _has_passed(test: str, run: TestRun) -> bool:

@@ -142,6 +142,9 @@ def _with_evidence(proof: Proof, change: ProposedChange, evidence: Evidence) -> 
         return replace(proof, reason="the tests are flaky, which proves nothing")
     if set(flaky).intersection(proof.tests):
         return proof
+    if evidence.stray_failures:
+        stray = evidence.stray_failures[0]
+        return replace(proof, reason=f"{stray} fails without it, but does not exist with it")
     if not proof.tests and proof.counts and any(file.changed_definitions for file in change.files):
         reason = "its tests are skipped, or the test command leaves them out"
         return replace(proof, verdict="no_test", reason=reason)

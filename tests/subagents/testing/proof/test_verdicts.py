@@ -89,6 +89,17 @@ def test_old_tests_in_a_file_that_imports_a_new_name_prove_nothing(prove):
     assert prove({"app.py": f"{APP}RATE = 1\n", "test_app.py": tests})["verdict"] == "no_test"
 
 
+def test_a_failure_under_a_name_that_the_change_ends_is_no_pass(prove):
+    tests = """import app, pytest
+CENTS = [app.refund(3)]
+@pytest.mark.parametrize("cents", CENTS)
+def test_cents(cents): assert cents == 2
+"""
+    proof = prove(FIXED | {"test_cents.py": tests})
+
+    assert (proof["verdict"], "test_cents[1] fails" in proof["reason"]) == ("unknown", True)
+
+
 def test_a_flaky_test_proves_nothing(prove):
     """It passes under the measuring of the first run, and then only without its neighbour."""
     measured = "os.path.exists(os.environ['GOFER_HARNESS'] + '/measured.json')"
