@@ -57,6 +57,8 @@ class Topic:
     url: str | None = None
     # The title and body that were approved, from before the push until the pull request exists.
     approved: list[str] | None = None
+    # The `Proof` that was approved with them, as JSON.
+    approved_proof: dict[str, Any] | None = None
     # The tree that the repository's formatter last left.
     formatted_tree: str = ""
     # Whether the agent has been told that no test fails without this work.

@@ -1,7 +1,6 @@
 """`/prove`, and the buttons that prove a pull request and post its proof."""
 
 from discord import app_commands
-from pydantic import TypeAdapter
 
 from bot.discord.interaction.bot import Interaction
 from bot.discord.interaction.feature import Feature, action, answers_errors
@@ -12,11 +11,9 @@ from bot.discord.options.repositories import complete_repository, find_by_key, r
 from subagents.inputs.memos import recall_memo
 from subagents.settings.tool_names import POST_PROOF_TOOL
 from subagents.testing.proof.report import ProofRequest
-from subagents.testing.proof.result import Proof
+from subagents.testing.proof.result import PROOF_JSON
 from subagents.testing.search_job import SEARCH, search_request
 from subagents.tools.forge.proofs import post_proof
-
-_PROOF = TypeAdapter(Proof)
 
 
 class Prove(Feature):
@@ -53,7 +50,7 @@ class Prove(Feature):
     @action("prove-post")
     async def post(self, interaction: Interaction, memo_id: str) -> None:
         context = await self.begin(interaction, private=is_private(interaction))
-        proof = _PROOF.validate_python(await recall_memo(context, memo_id))
+        proof = PROOF_JSON.validate_python(await recall_memo(context, memo_id))
         await post_on_click(
             interaction, context, POST_PROOF_TOOL, lambda step: post_proof(step, proof)
         )

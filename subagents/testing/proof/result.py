@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from pydantic import TypeAdapter
+
 from subagents.base.text import count, listed, one_line, shorten
 from subagents.core.test_run import TestCounts, TestFailure
 
@@ -208,6 +210,9 @@ class Proof:
             yield f"✅ passes together with {_numbers(others.passing)}"
         if others.untested:
             yield f"⚪ no verdict together with {_numbers(others.untested)}"
+
+
+PROOF_JSON = TypeAdapter(Proof)
 
 
 def _first_few(names: Sequence[str]) -> str:

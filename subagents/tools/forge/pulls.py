@@ -41,7 +41,7 @@ from subagents.jobs.runner import new_job_id
 from subagents.permissions import Action
 from subagents.testing.claims import claims_passing
 from subagents.testing.paths import is_ci_path
-from subagents.testing.proof.result import Proof
+from subagents.testing.proof.result import PROOF_JSON, Proof
 from subagents.testing.runs import TestedTree
 from subagents.tools.execution import authorize
 from subagents.tools.forge.descriptions import tests_section, with_tests_section, write_description
@@ -241,8 +241,6 @@ class PullRequestProposal:
         if has_new_commit or not topic.approved:
             await self._approve_and_push_new(push, title, notes)
         url = await finish_even_if_cancelled(self.finish())
-        assert topic.pull
-        await post_own_proof(self.poster, push.proof, topic.pull, push.commit)
         if self.store.conversation:
             with suppress(GoferError):  # A job that is left over only posts the address again.
                 await self.poster.context.database.write(self._delete_opening_jobs)
@@ -341,6 +339,9 @@ class PullRequestProposal:
         await self._ask_approval(summary, f"Title: {title}\n\n{body}", push)
         await self._leave_opening_job()
         topic.approved = [title, body]
+        topic.approved_proof = (
+            PROOF_JSON.dump_python(push.proof, mode="json") if push.proof else None
+        )
         await self.store.save(work)
         await finish_even_if_cancelled(self._push(push.commit))
 
@@ -357,6 +358,10 @@ class PullRequestProposal:
         )
         url = str(receipt.url)
         self._note_pull_request(url)
+        if topic.pull and topic.approved_proof:
+            proof = PROOF_JSON.validate_python(topic.approved_proof)
+            await post_own_proof(self.poster, proof, topic.pull, topic.parents[0])
+        topic.approved_proof = None
         await self.store.save(self.work)
         return url
 

@@ -106,7 +106,7 @@ async def test_from_a_traceback_to_a_second_commit(sandbox, on_gitea, model, tea
 
 
 async def test_a_pull_request_that_the_forge_was_down_for_is_opened_later(
-    on_github, model, team, monkeypatch
+    sandbox, on_github, model, team, monkeypatch
 ):
     async def fail(*_, **__):
         raise ForgeError("The forge is down.")
@@ -120,6 +120,7 @@ async def test_a_pull_request_that_the_forge_was_down_for_is_opened_later(
         assert on_github.pulls_by_gofer() == []
 
     told = await after_a_round(team)
+    assert "This pull request" in on_github.comments_by_gofer(1)[0]
     model.will(OPEN, "It is there.")
     await mention(team, "open it", reply_to=told)
 
