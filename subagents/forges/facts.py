@@ -15,6 +15,8 @@ Stance = Literal["asked", "approves", "objects", "withdrawn"]
 # What a forge itself says of a merge. It is `behind` if the head lacks commits of its base.
 MergeState = Literal["allowed", "behind", "blocked", "undecided"]
 
+# A team requires the status of Gofer's proof by this name, so it never changes.
+PROOF_STATUS = "gofer/proof"
 WORST_FIRST: tuple[CheckState, ...] = ("failing", "running", "waiting", "cancelled", "passing")
 _NOT_IN_JSON = {"json": False}
 # This marks a draft on Gitea, and on GitHub in a repository that has no drafts.

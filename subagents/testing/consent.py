@@ -29,7 +29,12 @@ async def consent_is_given() -> bool:
 
 
 async def allowed_fork_commits(
-    context: Context, tool: str, repository: Repository, commands: RepoSettings, tips: list[str]
+    context: Context,
+    tool: str,
+    repository: Repository,
+    commands: RepoSettings,
+    tips: list[str],
+    about: str = "",
 ) -> set[str]:
     """Return the commits in the history of `tips` that are on no branch or tag.
 
@@ -43,6 +48,7 @@ async def allowed_fork_commits(
     is_own_command = context.caller.at_terminal and context.workbench is None
     if forks and not is_own_command:
         question = f"run code that is on no branch of {repository.name}, such as a fork's"
-        if not await admin_agrees(context, tool, question, f"# At {tips[0]}\n{commands.script}"):
+        place = f"{about}, at {tips[0]}" if about else f"At {tips[0]}"
+        if not await admin_agrees(context, tool, question, f"# {place}\n{commands.script}"):
             raise Denied("Denied: code from a fork runs only after an admin's yes.")
     return forks

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from subagents.automation.comments import command_in, words_after_mention
-from subagents.forges.facts import Comment, CommitCheck, PullRequest
+from subagents.forges.facts import PROOF_STATUS, Comment, CommitCheck, PullRequest
 from subagents.tools.forge.posting import Poster
-from subagents.tools.forge.proofs import STATUS_NAME
 from subagents.tools.forge.replies import is_by_a_person, mark_of_reply_to
 
+_SMALL_TALK = re.compile(r"(?i)(?:lgtm|looks good(?: to me)?|thanks|thank you|\+1|[\s,.!👍🎉])+")
 _MOST_REMARKS = 10
 
 
@@ -42,7 +42,7 @@ class Chores:
 async def checks_of(poster: Poster, sha: str, branch: str | None = None) -> list[CommitCheck]:
     """Return the checks that count for a commit, without Gofer's own proof."""
     all_checks = await poster.forge.all_checks(sha)
-    return [each for each in all_checks if each.counts_for(branch) and each.name != STATUS_NAME]
+    return [each for each in all_checks if each.counts_for(branch) and each.name != PROOF_STATUS]
 
 
 def failing_among(checks: Sequence[CommitCheck]) -> list[str]:
@@ -52,7 +52,7 @@ def failing_among(checks: Sequence[CommitCheck]) -> list[str]:
 async def awaits_required_check(poster: Poster, base: str, checks: Sequence[CommitCheck]) -> bool:
     """Return whether the protection of the branch `base` wants a check that has not begun."""
     protection = await poster.forge.protection(base)
-    names = [STATUS_NAME, *(check.name for check in checks)]
+    names = [PROOF_STATUS, *(check.name for check in checks)]
     patterns = protection.checks.values() if protection else ()
     return not all(any(re.fullmatch(pattern, name) for name in names) for pattern in patterns)
 
@@ -84,6 +84,7 @@ async def open_remarks(poster: Poster, number: int) -> list[Remark]:
             waiting.pop(place, None)
             continue
         is_remark = is_by_a_person(comment) and comment.about != "approved" and not is_command
+        is_remark = is_remark and not _SMALL_TALK.fullmatch(comment.body)
         if is_remark and await forge.may_write(comment.author):
             waiting.setdefault(place, []).append(comment)
     return [Remark(said) for said in waiting.values()][:_MOST_REMARKS]

@@ -45,7 +45,7 @@ _GRANTED_TOOLS = (
 )
 # A forge or a remote that fails this many looks in a row is not just down for a moment.
 _MOST_FAILED_LOOKS = 30
-# Some CI leaves drafts alone, so a required check is not awaited for longer than this.
+# Some CI leaves drafts alone, so a check is not awaited for longer than this.
 _WAIT_FOR_CHECKS_TO_BEGIN = timedelta(minutes=15)
 _LONGEST_LIST = 200
 _MOST_IDLE_DAYS = 36500
@@ -103,6 +103,7 @@ class Follower:
         if not pull.is_open:
             raise CannotGoOn("It is merged." if pull.is_merged else "It is closed.")
         checks = await checks_of(poster, pull.head_sha)
+        state.check_names = sorted({*state.check_names, *(check.name for check in checks)})
         chores = await self._chores(poster, pull, failing_among(checks))
         has_chores = chores.needs_a_change or chores.remarks or state.round_began_at
         is_at_limit = state.rounds >= state.most_rounds and not state.round_began_at
@@ -166,6 +167,7 @@ class Follower:
         if proof.verdict == "unknown":
             raise CannotGoOn(f"It could not be proven: {' '.join(proof.lines[:1])}")
         state.proven_commit = pull.head_sha
+        state.last_active_at = self._job.front_end.now()
         state.is_proven = proof.is_success
         state.is_failing = proof.verdict == "failing"
         state.proof_text = "" if proof.is_success else str(proof)
@@ -208,6 +210,8 @@ class Follower:
             return False
         if self._job.front_end.now() - state.last_active_at > _WAIT_FOR_CHECKS_TO_BEGIN:
             return True
+        if {check.name for check in checks} != set(state.check_names):
+            return False
         return not await awaits_required_check(poster, pull.base, checks)
 
     async def _mark_ready(

@@ -72,7 +72,8 @@ async def _work(job: Job) -> JobNotice:
         await job.recipient.edit(job.report.status, pointer)
         job.report.status = None
     state = follower.state
-    used = f"It took {count(state.rounds, 'round')} and {money(state.dollars)}."
+    rounds = state.rounds - bool(state.round_began_at)  # One that is under way has not pushed.
+    used = f"It took {count(rounds, 'round')} and {money(state.dollars)}."
     text = f"⏹️ {follower.subject} is no longer seen through. {ending} {used}"
     return JobNotice(text, follower.url, await _hand_over_checkout(job))
 

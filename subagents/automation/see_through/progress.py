@@ -1,14 +1,16 @@
 """How far a pull request has been seen through. This is stored with the job after every step."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Any
 
 from pydantic import TypeAdapter
 
 from subagents.admin.caps import money
 from subagents.admin.cost_limit import AssumingCostLimit
+from subagents.base.concurrency import finish_even_if_cancelled
 from subagents.base.errors import GoferError, LimitError
 from subagents.core.limits import PlannedCall
 
@@ -37,6 +39,8 @@ class SeeThroughState:
     # Why it was no success, and whether that is since its tests fail.
     proof_text: str = ""
     is_failing: bool = False
+    # The checks that any of its commits has had, which the next one will have too.
+    check_names: list[str] = field(default_factory=list)
     # Gofer marks it ready only once, since a person may make it a draft again.
     was_marked_ready: bool = False
 
@@ -55,7 +59,10 @@ class SeeThroughLimit(AssumingCostLimit):
     """Holds all rounds to the approved dollars. A call that a crash cuts off counts in full."""
 
     def __init__(
-        self, state: SeeThroughState, assumed_price: float, save: Callable[[], Awaitable[None]]
+        self,
+        state: SeeThroughState,
+        assumed_price: float,
+        save: Callable[[], Coroutine[Any, Any, None]],
     ) -> None:
         super().__init__(state.most_dollars, assumed_price)
         self._spent = state.dollars
@@ -72,6 +79,7 @@ class SeeThroughLimit(AssumingCostLimit):
                 yield
         finally:
             self._state.dollars = self._spent + sum(self._reserved)
+            await finish_even_if_cancelled(self._save())
 
     def _refuse(self, most_cost: float) -> LimitError:
         self.refusal = f"One more request could pass its limit of {money(self._dollars)}."

@@ -86,8 +86,8 @@ async def tell_pull_news(
 
 def _news_of_open_pull(state: PullState, comments: list[Comment]) -> Iterator[_News]:
     """Yield the failed checks, the conflict and the comments that need an answer."""
-    if state.failing:
-        yield _News("failed", state.pull.head_sha, {"failing": list(state.failing)})
+    if state.failing_in_ci:
+        yield _News("failed", state.pull.head_sha, {"failing": state.failing_in_ci})
     if state.trial.conflicts:
         yield _News("conflict", "", {"base": state.pull.base})
     for comment in filter(_asks_for_attention, comments):

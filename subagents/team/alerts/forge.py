@@ -162,8 +162,8 @@ def _alerts_for_author(repo: str, state: PullState, overdue: datetime) -> Iterat
     """Yield the alerts for a pull request's author. A wait since before `overdue` is too long."""
     sha = state.pull.head_sha
     alert = partial(_pull_alert, repo, state, detail="", account=state.pull.author)
-    if state.failing:
-        yield alert("failed", detail=sha, sha=sha, failing=list(state.failing))
+    if state.failing_in_ci:
+        yield alert("failed", detail=sha, sha=sha, failing=state.failing_in_ci)
     has_unanswered_objection = any(
         verdict.stance == "objects" and verdict.sha == sha for verdict in state.review_verdicts
     )

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Literal, Self
 
-from subagents.forges.facts import CheckState, PullRequest, PullSize, ReviewVerdict
+from subagents.forges.facts import PROOF_STATUS, CheckState, PullRequest, PullSize, ReviewVerdict
 from subagents.git.authors import is_bot
 from subagents.team.pulls.protection import MergeObstacle
 
@@ -116,6 +116,11 @@ class PullState:
             self.obstacle and self.obstacle.is_momentary
         )
         return bool(self.is_being_checked or expects_checks or is_undecided)
+
+    @property
+    def failing_in_ci(self) -> list[str]:
+        """Return the failing checks without Gofer's proof, whose comment tells the author."""
+        return [name for name in self.failing if name != PROOF_STATUS]
 
     @property
     def is_approved(self) -> bool:

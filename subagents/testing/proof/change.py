@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from subagents.base.errors import UsageError
+from subagents.base.text import count
 from subagents.checkouts.in_place import InPlaceTopic
 from subagents.checkouts.moved_files import guard_moved_files
 from subagents.checkouts.staging import describe_left_out
@@ -19,6 +20,7 @@ from subagents.settings.schema import RepoSettings
 from subagents.testing.consent import allowed_fork_commits, require_testing
 from subagents.testing.paths import tree_with_entries
 from subagents.testing.proof.changed_files import ChangedFile, read_changed_files
+from subagents.testing.proof.result import TODAYS
 from subagents.testing.report import open_work
 from subagents.testing.runs import TestedTree, commands_for
 
@@ -126,7 +128,9 @@ async def open_named_change(
     if changes.head:
         # The base's code runs too, and a range may start anywhere.
         tips = [changes.head, await repository.commit(changes.target or changes.base)]
-        forks = await allowed_fork_commits(context, tool, repository, commands, tips)
+        forks = await allowed_fork_commits(
+            context, tool, repository, commands, tips, about=changes.label
+        )
         topic = Topic(branch="", is_from_fork=bool(forks))
     async with open_work(context, repository, topic) as work:
         if not changes.head:
@@ -141,7 +145,7 @@ async def open_named_change(
         if changes.target and not as_reviewed:
             base = await repository.commit(changes.target)
             branch = changes.target.removeprefix(repository.remote_branches).removeprefix("origin/")
-            base_name = base[:7] if base.startswith(branch) else f"today's {branch}"
+            base_name = base[:7] if base.startswith(branch) else TODAYS + branch
         subject = f"{repository.name}#{changes.pull}" if changes.pull else changes.label
         if changes.source != "range":
             subject = f"The {'staged' if changes.source == 'staged' else 'uncommitted'} change"
@@ -162,9 +166,16 @@ async def _pending_changes(context: Context, work: TopicWork, changes: Changes) 
     checkout = work.source
     staged = await checkout.git("diff-index", "--cached", *RAW, "--ita-invisible-in-index", "HEAD")
     entries = entries_of(staged.stdout)
-    if entries:
-        return replace(changes, head=await tree_with_entries(work.git, changes.base, entries))
     tree = await work.snapshot()
+    if entries:
+        staged_tree = await tree_with_entries(work.git, changes.base, entries)
+        others = await work.changes(staged_tree, tree)
+        if others:
+            files = count(len(others), "file")
+            context.span.notice(
+                f"Only what is staged was tested, without other changes to {files}."
+            )
+        return replace(changes, head=staged_tree)
     if work.left_out:
         context.span.notice(describe_left_out(work.left_out))
     if tree == await work.git.tree_of(changes.base) and changes.branch:

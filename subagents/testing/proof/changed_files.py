@@ -185,7 +185,7 @@ async def read_changed_files(
         if {entry.old_mode, entry.mode} <= {*REGULAR, ABSENT}
         and not (is_hidden(entry.path) or is_secret_file(entry.path))
     ]
-    readable.sort(key=lambda entry: not is_test_path(entry.path))
+    readable.sort(key=lambda entry: (not is_test_path(entry.path), not grammar_of(entry.path)))
     del readable[_MOST_FILES_READ:]
     sizes = await object_sizes(git.git, {blob for entry in readable for blob in _blobs_of(entry)})
     small = {blob for blob, size in sizes.items() if size <= _LARGEST_FILE}

@@ -1,5 +1,6 @@
 """Proving a change, as `gofer prove`, `/prove` and the `prove` tool do."""
 
+from collections import Counter
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -15,7 +16,7 @@ from subagents.testing.paths import files_named_in, sets_up_tests
 from subagents.testing.proof.change import ProposedChange, open_named_change
 from subagents.testing.proof.evidence import ALL_OF_THEM, Evidence, EvidenceSearch
 from subagents.testing.proof.others import test_with_other_pulls
-from subagents.testing.proof.result import MissingName, Proof
+from subagents.testing.proof.result import TODAYS, MissingName, Proof
 from subagents.testing.proof.runs import ProofRuns
 from subagents.testing.proof.suite import SuiteResult, changed_tests, run_suite
 from subagents.testing.proof.unrun_lines import with_unrun_lines
@@ -62,7 +63,7 @@ async def prove_work(context: Context, work: TopicWork, tree: str, base: str) ->
         head=await work.git.commit_tree(tree, *topic.parents),
         base=base,
         subject=f"{name}#{topic.pull}" if topic.pull else f"The change in {name}",
-        base_name=f"today's {topic.base}" if topic.base else "its base",
+        base_name=TODAYS + topic.base if topic.base else "its base",
     )
     async with context.step(TOOL) as step:
         return await _prove(step, change)
@@ -173,4 +174,16 @@ async def _lost_tests(runs: ProofRuns, with_it: TestRun) -> tuple[str, ...]:
         return ()
     on_base = await runs.whole(change.base, "running the tests without it")
     still_run = set(with_it.ran_tests)
-    return tuple(test for test in on_base.ran_tests if test not in still_run)
+    # A test that has only moved to another file or class is not lost.
+    appeared = Counter(map(_own_name, still_run.difference(on_base.ran_tests)))
+    lost = []
+    for test in on_base.ran_tests:
+        if test not in still_run:
+            appeared[_own_name(test)] -= 1
+            if appeared[_own_name(test)] < 0:
+                lost.append(test)
+    return tuple(lost)
+
+
+def _own_name(test: str) -> str:
+    return test.rpartition("::")[2] if "::" in test else test.rpartition(".")[2]

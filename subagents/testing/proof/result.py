@@ -11,6 +11,8 @@ from subagents.core.test_run import TestCounts, TestFailure
 
 ProofVerdict = Literal["proven", "passes_without", "no_test", "failing", "unknown"]
 
+# A base that is a branch is called by this and the branch's name.
+TODAYS = "today's "
 _MOST_NAMED = 3
 _LONGEST_LINE = 300
 _LONGEST_LIST = 150
@@ -174,12 +176,13 @@ class Proof:
         passing = "the tests pass"
         if self.counts:
             passing = count(self.counts.passed, "passes", "pass")
+        is_on_a_branch = self.base.startswith(TODAYS)
+        sentence = f"{passing} on {self.base}" if is_on_a_branch else f"{passing} with it"
         if self.old_failures:
-            there_too = f"; {count(len(self.old_failures), 'fails', 'fail')} there too"
-        else:
-            there_too = ""
+            old = count(len(self.old_failures), "fails", "fail")
+            sentence += f"; {old} {'there' if is_on_a_branch else 'without it'} too"
         if self.has_passed:
-            yield f"✅ {passing} on {self.base}{there_too}"
+            yield f"✅ {sentence}"
         if self.lost_tests:
             yield f"⚠️ {_tests_that(self.lost_tests, 'no longer runs', 'no longer run')}"
         if self.has_untested_files:
@@ -194,7 +197,7 @@ class Proof:
             yield f"⚠️ {_first_few([str(each) for each in self.unrun_lines])} {verb} run by no test"
         elif self.unrun_lines is not None and not self.unmeasured_files:
             yield "✅ a test runs each changed line"
-        if self.unrun_lines is not None and self.unmeasured_files:
+        if self.unmeasured_files:
             yield f"⚪ coverage was not measured in {_first_few(self.unmeasured_files)}"
 
     def _other_pulls(self) -> Iterator[str]:
@@ -209,7 +212,7 @@ class Proof:
         if others.passing:
             yield f"✅ passes together with {_numbers(others.passing)}"
         if others.untested:
-            yield f"⚪ no verdict together with {_numbers(others.untested)}"
+            yield f"⚪ no verdict with {_numbers(others.untested)}: a fork's, or broken by itself"
 
 
 PROOF_JSON = TypeAdapter(Proof)

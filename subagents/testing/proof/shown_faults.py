@@ -14,6 +14,7 @@ from subagents.testing.proof.change import ProposedChange
 from subagents.testing.proof.definitions import definitions_in, is_in_file
 from subagents.testing.proof.missing_names import missing_name
 from subagents.testing.proof.runs import ProofRuns, with_only
+from subagents.testing.proof.suite import cause_of
 from subagents.testing.runs import TestedTree
 
 _REPEATS = 2
@@ -51,7 +52,7 @@ async def why_no_fault_is_shown(
         definitions = definitions_in(test.path, test.source)
         if any(is_in_file(each, test.path, definitions) for each in run.passed_tests):
             return "The test passes with the change.", ""
-        return f"The test did not run: {run.detail}.", run.output
+        return f"The test did not run: {cause_of(run)}", run.output
     output = "\n".join(f"{failure.id}: {failure.message}" for failure in failures)
     changed_code = {file.path for file in change.files if file.changes_code}
     failures = [

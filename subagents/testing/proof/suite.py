@@ -1,5 +1,6 @@
 """The run of all tests with a change, and whether the change is to blame for what fails."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -11,8 +12,8 @@ from subagents.testing.proof.definitions import definition_of, is_in_file
 from subagents.testing.proof.runs import ProofRuns, with_only
 from subagents.testing.search_runner import FILES_THAT_RUNS_LACK
 
-# A new failure counts once it has come back this often when run alone.
-_CONFIRMING_RUNS = 3
+# A new failure counts once it has come back this often when run alone, and never on the base.
+_CONFIRMING_RUNS = 4
 _PASSES_AFTER_A_FAILURE = 2
 
 
@@ -33,7 +34,7 @@ async def run_suite(runs: ProofRuns) -> SuiteResult:
     change = runs.change
     lines = {file.path: file.new_code_lines for file in change.files if file.changes_code}
     measured = replace(change.merged, measured={path: each for path, each in lines.items() if each})
-    run = await runs.whole(measured, f"running the tests on {change.base_name}")
+    run = await runs.whole(measured, "running all tests with it")
     if run.status == "passed":
         return SuiteResult("passing", run)
     if run.status == "not run" or run.code == NOT_FOUND_CODE:
@@ -43,10 +44,14 @@ async def run_suite(runs: ProofRuns) -> SuiteResult:
         return SuiteResult("passing", run)
     if await measured.lacks_changes_since(change.base_commit):
         return SuiteResult("unknown", run, f"the tests fail, but it changes {FILES_THAT_RUNS_LACK}")
-    steady = await _failing_alone(runs, _blamed(runs, run))
+    blamed = _blamed(runs, run)
+    steady, flaky = await _try_alone(runs, [failure.id for failure in blamed])
+    others = tuple(failure for failure in blamed if failure.id not in flaky)
     if steady:
-        return SuiteResult("failing", run, failures=steady)
-    return await _judge_by_a_second_run(runs, run)
+        return SuiteResult("failing", run, failures=others, flaky_tests=flaky)
+    if flaky and not others and run.names_every_failure and run.base:
+        return SuiteResult("passing", run, flaky_tests=flaky)
+    return await _judge_by_a_second_run(runs, run, flaky)
 
 
 def changed_tests(runs: ProofRuns, tests: Sequence[str]) -> list[str]:
@@ -66,20 +71,39 @@ def _blamed(runs: ProofRuns, run: TestRun) -> list[TestFailure]:
     return [failure for failure in run.failures if failure.id in blamed]
 
 
-async def _failing_alone(runs: ProofRuns, failures: list[TestFailure]) -> tuple[TestFailure, ...]:
-    """Return the failures, without any that passed when run alone, if one of them never did."""
-    chosen = few_of([failure.id for failure in failures])
-    if not (chosen and runs.change.merged.commands.can_choose_tests):
-        return ()
-    alone = with_only(runs.change.merged, chosen)
-    repeats = await runs.afresh([alone] * _CONFIRMING_RUNS, "confirming the failures")
-    if not set(chosen).intersection(*(run.failed_tests for run in repeats)):
-        return ()
-    passed = {test for run in repeats for test in run.passed_tests}
-    return tuple(failure for failure in failures if failure.id not in passed)
+async def _try_alone(runs: ProofRuns, failing: list[str]) -> tuple[list[str], tuple[str, ...]]:
+    """Return the tests that always fail alone with the change, and those that are flaky."""
+    change = runs.change
+    chosen = few_of(failing)
+    if not (chosen and change.merged.commands.can_choose_tests):
+        return [], ()
+    own_tests = changed_tests(runs, chosen)
+    old_tests = [test for test in chosen if test not in own_tests]
+    trees = [with_only(change.merged, chosen)] * _CONFIRMING_RUNS
+    if old_tests:
+        trees += [with_only(change.base, old_tests)] * _CONFIRMING_RUNS
+    repeats = await runs.afresh(trees, "confirming the failures")
+    here = repeats[:_CONFIRMING_RUNS]
+    on_base = repeats[_CONFIRMING_RUNS:]
+
+    def is_mixed(test: str, side: list[TestRun]) -> bool:
+        has_failed = any(test in run.failed_tests for run in side)
+        return has_failed and any(test in run.passed_tests for run in side)
+
+    flaky = tuple(test for test in chosen if is_mixed(test, here) or is_mixed(test, on_base))
+    always = (test for test in chosen if all(test in run.failed_tests for run in here))
+    return [test for test in always if test not in flaky], flaky
 
 
-async def _judge_by_a_second_run(runs: ProofRuns, first: TestRun) -> SuiteResult:
+def cause_of(run: TestRun) -> str:
+    """Return the last error that a run has printed, or else how it ended."""
+    errors = re.findall(r"(?m)^.*(?:Error|error)\b.*:.*$", run.output)
+    return errors[-1].removeprefix("E ").strip() if errors else run.detail
+
+
+async def _judge_by_a_second_run(
+    runs: ProofRuns, first: TestRun, flaky: tuple[str, ...]
+) -> SuiteResult:
     """Run all tests again, without the measuring, and blame the change for what fails twice."""
     change = runs.change
     plain = with_only(change.merged, ())
@@ -90,10 +114,11 @@ async def _judge_by_a_second_run(runs: ProofRuns, first: TestRun) -> SuiteResult
         return SuiteResult("unknown", first, f"the tests failed, and then {second.detail}")
     second = replace(await runs.compared(plain, second), lint=first.lint)
     blamed = _blamed(runs, second)
-    twice = tuple(failure for failure in blamed if failure.id in first.failed_tests)
+    suspects = set(first.failed_tests).difference(flaky)
+    twice = tuple(failure for failure in blamed if failure.id in suspects)
     if twice:
         return SuiteResult("failing", second, failures=twice)
-    flaky = tuple(failure.id for failure in (*_blamed(runs, first), *blamed))
+    flaky = tuple(dict.fromkeys(failure.id for failure in (*_blamed(runs, first), *blamed)))
     if second.status == "passed" and not first.failures:
         # Either the measuring was to blame, or the tests fail at times for a reason with no name.
         repeats = await runs.afresh([plain] * _PASSES_AFTER_A_FAILURE, "running the tests again")
@@ -103,7 +128,7 @@ async def _judge_by_a_second_run(runs: ProofRuns, first: TestRun) -> SuiteResult
         return SuiteResult("passing", second, flaky_tests=flaky)
     on_base = await runs.whole(change.base, "running the tests without it")
     if on_base.status == "passed":
-        reason = f"the tests pass without it, and fail with it: {second.detail}"
+        reason = f"the tests pass without it, and fail with it: {cause_of(second)}"
         return SuiteResult("failing", second, reason, failures=second.failures)
     reason = f"the tests do not pass on {change.base_name} either: {on_base.detail}"
     return SuiteResult("unknown", second, reason)

@@ -7,14 +7,12 @@ from subagents.base.text import readable
 from subagents.core.test_run import TestRun
 from subagents.git.raw_diff import ABSENT
 from subagents.testing.proof.change import ProposedChange
-from subagents.testing.proof.changed_files import Replacement, has_code, hunks_between
+from subagents.testing.proof.changed_files import ChangedFile, Replacement, has_code, hunks_between
 from subagents.testing.proof.result import Proof, UnrunLines
 
 
 async def with_unrun_lines(proof: Proof, change: ProposedChange, run: TestRun) -> Proof:
-    """Return the proof with what a run has measured, if it measured anything."""
-    if not run.unrun_lines:
-        return proof
+    """Return the proof with what a run has measured, and with the code that it has not."""
     git = change.merged.git
     # The run had the base merged in, which may have moved the lines of a file.
     moved = {
@@ -27,7 +25,7 @@ async def with_unrun_lines(proof: Proof, change: ProposedChange, run: TestRun) -
     for file in change.files:
         path = readable(file.path)
         lines = run.unrun_lines.get(file.path)
-        if lines is None and file.is_code and file.changes_code and file.new_code_lines:
+        if lines is None and _may_have_new_code(file) and not change.is_hidden(file.path):
             unmeasured.append(path)
         if not lines:
             continue
@@ -35,7 +33,14 @@ async def with_unrun_lines(proof: Proof, change: ProposedChange, run: TestRun) -
         hunks = await hunks_between(git, entry.old_id, entry.id) if entry else []
         for first, last in _stretches(lines, file.new.split("\n")):
             unrun.append(UnrunLines(path, _renumbered(first, hunks), _renumbered(last, hunks)))
-    return replace(proof, unrun_lines=tuple(unrun), unmeasured_files=tuple(unmeasured))
+    unrun_lines = tuple(unrun) if run.unrun_lines else None
+    return replace(proof, unrun_lines=unrun_lines, unmeasured_files=tuple(unmeasured))
+
+
+def _may_have_new_code(file: ChangedFile) -> bool:
+    if file.is_deleted or file.path.endswith((".pyi", ".d.ts")):
+        return False
+    return file.is_code and file.changes_code and bool(file.new_code_lines or not file.is_read)
 
 
 def _stretches(unrun: Sequence[int], text: Sequence[str]) -> list[tuple[int, int]]:

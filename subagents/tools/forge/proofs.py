@@ -3,14 +3,12 @@
 from subagents.base.errors import GoferError, UsageError
 from subagents.base.text import fenced, shorten
 from subagents.engine import Context
-from subagents.forges.facts import Comment, CommitStatus, StatusState
+from subagents.forges.facts import PROOF_STATUS, Comment, CommitStatus, StatusState
 from subagents.inputs.selection.names import find_named
 from subagents.settings.tool_names import POST_PROOF_TOOL
 from subagents.testing.proof.result import Proof
 from subagents.tools.forge.posting import Poster, Receipt, mark_of, screened, signature
 
-# A team requires the status by this name, so it never changes.
-STATUS_NAME = "gofer/proof"
 _MARK = mark_of("proof")
 # GitHub refuses a longer one, or one with a character that takes four bytes.
 _LONGEST_DESCRIPTION = 140
@@ -24,7 +22,7 @@ async def post_proof(context: Context, proof: Proof) -> Receipt:
     post = ProofPost(await Poster.open(context, repository, POST_PROOF_TOOL), proof)
     await post.require_current()
     summary = f"Post the proof of {proof.subject}"
-    text = f"{post.body}\n\nStatus {STATUS_NAME}: {post.state}"
+    text = f"{post.body}\n\nStatus {PROOF_STATUS}: {post.state}"
 
     async def send_if_current() -> str:
         await post.require_current()
@@ -43,7 +41,8 @@ class ProofPost:
         self._commit = proof.commit
         context = poster.context
         facts = fenced("\n".join(proof.lines), "text")
-        text = f"**This pull request {proof.verdict_in_words}** at {proof.commit[:10]}.\n\n{facts}"
+        commits = f"at {proof.commit[:10]}, merged onto {proof.base_commit[:10]}"
+        text = f"**This pull request {proof.verdict_in_words}** {commits}.\n\n{facts}"
         self._text = screened(context, text)
         self.body = f"{self._text}\n\n{signature(context)}\n\n{_MARK}"
         self.state: StatusState = "success" if proof.is_success else "failure"
@@ -63,7 +62,7 @@ class ProofPost:
             return None
         checks = await self.poster.forge.all_checks(self._commit)
         has_status = any(
-            (STATUS_NAME, self._description) == (each.name, each.report) for each in checks
+            (PROOF_STATUS, self._description) == (each.name, each.report) for each in checks
         )
         return comment.url if has_status else None
 
@@ -75,7 +74,7 @@ class ProofPost:
             await forge.edit_comment(comment.id, self.body)
         url = comment.url if comment else await forge.post_comment(self._number, self.body)
         await forge.set_status(
-            self._commit, CommitStatus(STATUS_NAME, self.state, self._description, url)
+            self._commit, CommitStatus(PROOF_STATUS, self.state, self._description, url)
         )
         return url
 

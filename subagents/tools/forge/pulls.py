@@ -278,7 +278,7 @@ class PullRequestProposal:
         if has_no_result and tree != await work.tree_to_test():
             tests = TestRun("not run", "the checkout has other files than this commit")
         elif has_no_result and proof:
-            tests = TestRun("not run", "only the proof has run them")
+            tests = TestRun("not run", "the agent ran none, so only the proof speaks for it")
         warnings = await self._warn_of_ci_changes(tree)
         section = tests_section(context, tests, proof, commit, warnings)
         return _Push(
@@ -336,6 +336,8 @@ class PullRequestProposal:
             f"Open a draft pull request in {work.source.name}, into {topic.base}: "
             f"{shorten(title, 70)}. Tests {push.tests.status}"
         )
+        if push.proof:
+            summary += f". It {push.proof.verdict_in_words}"
         await self._ask_approval(summary, f"Title: {title}\n\n{body}", push)
         await self._leave_opening_job()
         topic.approved = [title, body]

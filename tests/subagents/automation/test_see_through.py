@@ -134,6 +134,16 @@ async def test_a_pull_request_that_is_closed_during_a_round_is_not_opened_anew(o
     assert len(on_github.pulls) == 1
 
 
+async def test_it_waits_for_the_check_that_it_has_mended(on_github, followed):
+    turn_red(on_github)
+    await followed(write("NEWS.md", "News.\n"), "Done.")
+    on_github.say(1, "reviewer", "LGTM, thanks!")
+
+    await followed()
+
+    assert (on_github.pulls[0]["draft"], len(on_github.comments_by_gofer(1))) == (True, 1)
+
+
 async def test_stop_ends_it_between_rounds(on_github, followed, team):
     await team.member.click(await appears(team, "Seeing"), label="Stop")
 

@@ -53,6 +53,17 @@ async def test_each_settled_push_is_reviewed_and_proven_once(project, model, tea
     assert len(from_bot(team)) == 1
 
 
+async def test_a_missing_test_is_no_red_alert(on_github, team):
+    await mirror_of(team.bot.engine, on_github.url)
+    await team.slash("watch on", auto_prove=True)
+    propose(on_github, "fix", FIXED)
+
+    await polls(team, 3)
+
+    assert on_github.statuses_of(on_github.pulls[0]["head"]["sha"]) == {"gofer/proof": "failure"}
+    assert len(from_bot(team)) == 1
+
+
 async def test_without_writing_the_channel_gets_the_proof(on_github, team):
     team.bot.settings.repos["api"].__dict__["write"] = False
     await watch(team, on_github, auto_prove=True)

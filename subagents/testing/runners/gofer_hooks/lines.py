@@ -14,6 +14,7 @@ import hashlib
 import io
 import json
 import os
+import runpy
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -28,12 +29,18 @@ def measure_lines(folder: str) -> None:
     """Watch the files that `measured.json` in the harness lists."""
     measurement = _Measurement(folder)
     get_code = SourceFileLoader.get_code
+    run_path = runpy.run_path
 
     def get_probed_code(loader: Any, name: str) -> Any:
         # Another kind of loader may rewrite the code in its own way.
         is_plain = type(loader) is SourceFileLoader
         return (is_plain and measurement.probed_code(loader.path)) or get_code(loader, name)
 
+    def run_unprobed_path(path_name: Any, *arguments: Any, **options: Any) -> Any:
+        measurement.note_unprobed(str(path_name))
+        return run_path(path_name, *arguments, **options)
+
+    runpy.run_path = run_unprobed_path
     SourceFileLoader.get_code = get_probed_code  # type: ignore[method-assign,assignment]
     setattr(builtins, _PROBE, measurement.write_once)
     atexit.register(measurement.note_unprobed_modules)
@@ -129,7 +136,7 @@ def _own_lines(node: Any) -> set[int]:
     last = getattr(node, "end_lineno", None) or node.lineno
     inner = [each for each in ast.walk(node) if isinstance(each, ast.stmt) and each is not node]
     if inner:
-        last = max(node.lineno, min(map(_first_line, inner)) - 1)
+        last = min(map(_first_line, inner)) - 1
     return set(range(_first_line(node), last + 1))
 
 

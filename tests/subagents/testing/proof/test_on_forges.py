@@ -67,7 +67,7 @@ def test_it_is_tested_with_the_other_pull_requests(mirrored, gofer):
         f"❌ breaks test_down.T.test_down together with #{relies}",
         f"⚠️ conflicts with #{clashes}",
         f"✅ passes together with #{harmless}",
-        f"⚪ no verdict together with #{broken}, #{fork}",
+        f"⚪ no verdict with #{broken}, #{fork}: a fork's, or broken by itself",
     ]
 
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from subagents.testing.proof import changed_files
 from tests.support.mirrors import branch
 from tests.support.projects import configure
 from tests.support.refunds import APP, FIXED, ROUNDS, with_tests
@@ -62,6 +63,11 @@ def test_a_fix_whose_test_fails_without_it_is_proven(gofer, api, command):
         ({"docs/requirements.txt": "sphinx\n"}, "no_test", True),
         ({"test_run.py": "RUNS = 1\n"}, "no_test", True),
         ({"app.py": f"#!/bin/sh\n{APP}"}, "no_test", True),
+        (
+            {"test_app.py": "", "test_moved.py": with_tests()["test_app.py"]},
+            "passes_without",
+            False,
+        ),
         ({"test_app.py": suite(other="pass")}, "passes_without", True),
         (with_tests(more="assert app.refund(8) == 4"), "passes_without", False),
     ],
@@ -98,6 +104,23 @@ def test_cents(cents): assert cents == 2
     proof = prove(FIXED | {"test_cents.py": tests})
 
     assert (proof["verdict"], "test_cents[1] fails" in proof["reason"]) == ("unknown", True)
+
+
+def test_an_old_test_that_fails_at_times_is_not_the_changes_fault(prove, api):
+    at_times = "assert not os.path.exists(os.environ['GOFER_HARNESS'] + '/measured.json')"
+    api.commit("Flaky", {"test_old.py": suite(old=at_times)})
+
+    proof = prove(FIXED | with_tests(rounds=ROUNDS))
+
+    assert (proof["verdict"], proof["flaky_tests"]) == ("proven", ["test_old.py::T::test_old"])
+
+
+def test_code_that_was_not_read_is_not_said_to_be_run(prove, monkeypatch):
+    monkeypatch.setattr(changed_files, "_MOST_FILES_READ", 2)
+
+    proof = prove(FIXED | with_tests(rounds=ROUNDS) | {"a.md": "A.\n", "zed.py": "Z = 1\n"})
+
+    assert (proof["unrun_lines"], proof["unmeasured_files"]) == ([], ["zed.py"])
 
 
 def test_a_flaky_test_proves_nothing(prove):
@@ -190,13 +213,14 @@ def test_without_changes_it_takes_what_is_staged_then_the_working_tree_then_the_
     api.write(FIXED | {"test_more.py": suite(rounds=ROUNDS)})
     working = gofer("prove").out
     api.git("add", "app.py")
-    staged = gofer("prove").out
+    staged = gofer("prove")
     api.commit("Round up", {})
     committed = gofer("prove").out
 
     assert (nothing.code, "There is nothing to test" in nothing.err) == (2, True)
     assert working.startswith("The uncommitted change in api is proven")
-    assert staged.startswith("The staged change in api is not proven: it has no test")
+    assert "without other changes to 1 file" in staged.err
+    assert staged.out.startswith("The staged change in api is not proven: it has no test")
     assert committed.startswith("fix against main in api is proven")
 
 
