@@ -9,7 +9,6 @@ from datetime import datetime
 from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
-from subagents.base.concurrency import for_each
 from subagents.base.errors import LimitError, UsageError
 from subagents.core.caller import Caller
 from subagents.engine import Context
@@ -107,16 +106,6 @@ async def notes_for(context: Context) -> list[Note]:
     return [_note_from(row) for row in rows]
 
 
-async def notes_to_list(context: Context) -> list[Note]:
-    """Return the notes that apply here, and the rejected findings of the caller's repositories."""
-    notes = await notes_for(context)
-    if not await has_rejections(context):
-        return notes
-    repositories = context.scope.repositories
-    places = await for_each(repositories, place_of_repository, context.settings.git_concurrency)
-    return notes + await notes_at(context, places)
-
-
 async def has_rejections(context: Context) -> bool:
     """Return whether any repository has a rejected finding, which is quick to tell."""
     query = select(NoteRow.id).where(NoteRow.place.startswith(_REPOSITORY)).limit(1)
@@ -182,24 +171,6 @@ async def keep_note(context: Context, typed: str, place: str, author: Caller) ->
         return _note_from(row)
 
     return await context.database.write(keep)
-
-
-def notes_named(kept: list[Note], typed: str) -> list[Note]:
-    """Return the note whose id was `typed`, or else those that contain the typed words."""
-    words = " ".join(typed.strip(" `\"'“”…").casefold().split())
-    exact = [note for note in kept if words == note.id]
-    return exact or [note for note in kept if words in note.text.casefold()]
-
-
-async def find_note(context: Context, typed: str) -> Note:
-    """Return the one note here that an id or some words name, or raise UsageError."""
-    notes = notes_named(await notes_to_list(context), typed)
-    advice = "Give the note's id, which /memory list shows."
-    if not notes:
-        raise UsageError(f"No note here has that id or contains those words. {advice}")
-    if len(notes) > 1:
-        raise UsageError(f"{len(notes)} notes contain those words. {advice}")
-    return notes[0]
 
 
 async def delete_note(context: Context, note: Note) -> None:

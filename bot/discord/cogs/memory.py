@@ -17,6 +17,7 @@ from subagents.base.errors import UsageError
 from subagents.base.text import count
 from subagents.engine import Context
 from subagents.team import notes
+from subagents.team.note_list import find_note, notes_named, notes_to_list
 
 _LONGEST_NOTE = 700
 _LONGEST_AUTHOR = 60
@@ -28,7 +29,7 @@ async def _complete_note(interaction: Interaction, typed: str) -> Choices:
     """Suggest the notes whose id or words match `typed`."""
 
     async def options(context: Context) -> dict[str, str]:
-        matching = notes.notes_named(await notes.notes_to_list(context), typed)
+        matching = notes_named(await notes_to_list(context), typed)
         return {note.id: note.text for note in matching}
 
     # `options` has filtered by `typed` already, so `complete_from` gets no text to filter by.
@@ -50,7 +51,7 @@ class Memory(Feature):
     async def show(self, interaction: Interaction, private: bool = True) -> None:
         """Show the notes that hold here, with who said each and when."""
         context = await self.begin(interaction, private=private)
-        stored_notes = await notes.notes_to_list(context)
+        stored_notes = await notes_to_list(context)
         if not stored_notes:
             advice = "No notes here. Tell me “remember that …”, or use `/memory add`."
             await deliver(interaction, Reply(advice))
@@ -77,7 +78,7 @@ class Memory(Feature):
     async def delete(self, interaction: Interaction, note: str) -> None:
         """Delete a note."""
         context = await self.begin(interaction, private=True)
-        stored_note = await notes.find_note(context, note)
+        stored_note = await find_note(context, note)
         _check_may_delete(interaction, stored_note)
         await notes.delete_note(context, stored_note)
         await deliver(interaction, Reply(f"Deleted: {plain(stored_note.text, _LONGEST_NOTE)}"))

@@ -9,6 +9,7 @@ from subagents.base.fuzzy import nearest
 from subagents.conversations.message import Message
 from subagents.engine import Context
 from subagents.team import notes
+from subagents.team.note_list import find_note, notes_to_list
 
 COMMANDS = {
     "/subagent": "run one agent: /subagent NAME ERRAND",
@@ -45,12 +46,12 @@ class MemoryCommand:
     async def run(self, context: Context) -> str:
         """Carry out the command, and return the text to show."""
         if self.note_to_delete:
-            deleted = await notes.find_note(context, self.note_to_delete)
+            deleted = await find_note(context, self.note_to_delete)
             await notes.delete_note(context, deleted)
             return f"Deleted: {deleted.text}"
         lines = [
             f"{note.id}  {note.created_at:%Y-%m-%d}  {note.author}: {note.text}"
-            for note in await notes.notes_to_list(context)
+            for note in await notes_to_list(context)
         ]
         return "\n".join(lines) or "No notes here. Say “remember that …” to keep one."
 

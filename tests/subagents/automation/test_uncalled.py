@@ -186,6 +186,21 @@ async def test_a_rejected_finding_is_not_made_again_until_its_note_goes(project,
     assert "a cent too many" in shown(await team.slash("review", changes=f"#{other}"))
 
 
+async def test_a_rejection_is_not_listed_once_its_file_is_guarded(on_github, model, team):
+    number = propose(on_github, "fix", FIXED)
+    await watch(team, on_github)
+    model.will({"findings": [FINDING]})
+    on_github.say(number, "reviewer", "@gofer review")
+    await polls(team)
+    await reply_to_finding(on_github, number, "reviewer", "False positive.")
+    await polls(team)
+    assert "app.py" in shown(await team.slash("memory list"))
+
+    team.bot.settings.__dict__["deny"] = ("read_file(api/app.py)",)
+
+    assert "No notes here" in shown(await team.slash("memory list"))
+
+
 async def reply_to_finding(project, number, who, words):
     reply = project.say_on_line(number, who, "app.py", 2, words)
     if reply:  # On Gitea, comments on one line are one thread.
