@@ -30,6 +30,10 @@ def hook_into(runner_class: Any) -> None:
         del cases  # A suite frees each test once it has run.
         result = run(runner, test)
         _report(reporting, ids, result, has_failed_import)
+        if reporting.tests and not ids:
+            # A later runner may have the chosen tests, so the command has to go on. From Python
+            # 3.12 on, unittest exits with 5 if this count is zero.
+            result.testsRun = 1
         return result
 
     runner_class.run = run_and_report
