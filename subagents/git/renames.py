@@ -1,7 +1,7 @@
 """The files that commits touched, and the other names that a file has had."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from subagents.git.repository import LITERAL_PATHS, Repository
 
@@ -14,6 +14,8 @@ NAME_STATUS_OPTIONS = (
     "--no-ext-diff",
     "--no-textconv",
 )
+# These options make git print what `parse_moves` reads.
+ONLY_MOVES = ("-z", "--name-status", "--find-renames", "--diff-filter=R")
 _MOST_MOVES = 10
 _SHORTEST_ID_LENGTH = 40
 
@@ -58,8 +60,12 @@ async def later_names(
 
 async def staged_moves(repository: Repository) -> list[tuple[str, str]]:
     """Return the old and the new name of each file whose move is staged."""
-    options = ("--cached", "-z", "--name-status", "--find-renames", "--diff-filter=R")
-    words = (await repository.git("diff-index", *options, "HEAD", "--")).names
+    output = await repository.git("diff-index", "--cached", *ONLY_MOVES, "HEAD", "--")
+    return parse_moves(output.names)
+
+
+def parse_moves(words: Sequence[str]) -> list[tuple[str, str]]:
+    """Return the old and the new name of each file from output under `ONLY_MOVES`."""
     # Git prints three words for each move: a status, the old name and the new name.
     return list(zip(words[1::3], words[2::3], strict=True))
 

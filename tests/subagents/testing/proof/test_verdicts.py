@@ -123,6 +123,19 @@ def test_code_that_was_not_read_is_not_said_to_be_run(prove, monkeypatch):
     assert (proof["unrun_lines"], proof["unmeasured_files"]) == ([], ["zed.py"])
 
 
+def test_only_the_edited_lines_of_a_moved_file_count_as_changed(prove, api, gofer):
+    fees = "".join(f"def fee_{n}():\n    return {n}\n" for n in range(5))
+    api.commit("Add fees", {"fees.py": fees})
+    api.git("checkout", "-b", "move")
+    api.git("mv", "fees.py", "charges.py")
+    edited = {"charges.py": fees.replace("return 4", "return 40")}
+    api.commit("Move fees", edited | {"test_charges.py": suite(imports="import charges")})
+
+    unrun = gofer("prove", "--changes", "move", "--json").json["unrun_lines"]
+
+    assert [tuple(each.values()) for each in unrun] == [("charges.py", 10, 10)]
+
+
 def test_a_flaky_test_proves_nothing(prove):
     """It passes under the measuring of the first run, and then only without its neighbour."""
     measured = "os.path.exists(os.environ['GOFER_HARNESS'] + '/measured.json')"
