@@ -94,7 +94,7 @@ class CommentReader:
         return sorted(filter(None, tasks), key=lambda task: task.comment.at)
 
     def read_again(self) -> None:
-        """Have the next reading take in everything, since this one was not seen through."""
+        """Have the next reading take in everything, since not all of this one was acted on."""
         self._last_read_at = None
 
 
@@ -106,8 +106,9 @@ def _task_in(
     finding = findings.get(comment.thread.id) if comment.thread else None
     first_line = (comment.body if words is None else words).strip().partition("\n")[0].strip()
     if finding and _REJECTION.match(first_line):
+        severity, message = finding
         return CommentTask(
-            kind="reject", number=number, comment=comment, text=finding[1], severity=finding[0]
+            kind="reject", number=number, comment=comment, text=message, severity=severity
         )
     if words is None:
         return None

@@ -121,7 +121,8 @@ class MendingRound:
     async def _begin(self) -> list[str]:
         """Count the round, merge the base in if it conflicts, and return the files to resolve."""
         state = self.state
-        state.rounds += not state.round_began_at
+        if not state.round_began_at:  # A round that goes on after a crash is counted already.
+            state.rounds += 1
         state.round_began_at = self.pull.head_sha
         await self.save()
         async with self._open_work() as (_context, work):

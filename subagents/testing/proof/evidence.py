@@ -61,12 +61,12 @@ class EvidenceSearch:
         own_tests = changed_tests(self._runs, self._passing)
         neighbours, has_unknown_reach = self._reach_of_other_edits()
         self._old_neighbours = set(neighbours).difference(own_tests)
-        for tests, files in ((own_tests, []), (neighbours, _files_of(neighbours))):
-            if not self._can_choose or (len(tests) > _MOST_CHOSEN and not files):
+        for tests, by_file in ((own_tests, False), (neighbours, bool(_files_of(neighbours)))):
+            if not self._can_choose or (len(tests) > _MOST_CHOSEN and not by_file):
                 has_unknown_reach |= bool(tests)
                 tests = list(few_of(tests)) if self._can_choose else []
             if not evidence.proving:
-                await self._try_alone(without_it, tests, files)
+                await self._try_alone(without_it, tests, by_file=by_file)
         if evidence.proving:
             return evidence
         # Data or a fixture may matter to any test. Otherwise only a test that is red already could
@@ -74,7 +74,7 @@ class EvidenceSearch:
         tested = without_it if has_unknown_reach else self._change.base
         run = await self._runs.whole(tested, "running the tests without it")
         if has_unknown_reach:
-            self._note(run, self._passing or [ALL_OF_THEM])
+            self._record_run_without_it(run, self._passing or [ALL_OF_THEM])
         await self._confirm(without_it, run, self._passing or [ALL_OF_THEM])
         return evidence
 
@@ -100,22 +100,22 @@ class EvidenceSearch:
         return neighbours, has_unknown_reach
 
     async def _try_alone(
-        self, without_it: TestedTree, tests: Sequence[str], files: Sequence[str]
+        self, without_it: TestedTree, tests: Sequence[str], *, by_file: bool
     ) -> None:
-        """Run some tests without the change, as whole `files` if there are any.
+        """Run some tests without the change, or with `by_file` the whole files that hold them.
 
         Those that a failure kept from running go again.
         """
         waiting = [test for test in tests if test in self._untried]
         while waiting:
-            chosen = with_only(without_it, _files_of(waiting) if files else waiting)
+            chosen = with_only(without_it, _files_of(waiting) if by_file else waiting)
             [run] = await self._runs.afresh([chosen], "running its tests without it")
-            self._note(run, waiting)
+            self._record_run_without_it(run, waiting)
             await self._confirm(without_it, run, waiting)
             rest = [test for test in waiting if test in self._untried]
             waiting = rest if run.has_stopped_early and len(rest) < len(waiting) else []
 
-    def _note(self, run: TestRun, tests: Sequence[str]) -> None:
+    def _record_run_without_it(self, run: TestRun, tests: Sequence[str]) -> None:
         """Note the tests that passed in a run without the change, or why none could."""
         passed = [test for test in tests if _has_passed(test, run)]
         self._untried.difference_update(passed)

@@ -45,9 +45,9 @@ async def run_suite(runs: ProofRuns) -> SuiteResult:
     if await measured.lacks_changes_since(change.base_commit):
         return SuiteResult("unknown", run, f"the tests fail, but it changes {FILES_THAT_RUNS_LACK}")
     blamed = _blamed(runs, run)
-    steady, flaky = await _try_alone(runs, [failure.id for failure in blamed])
+    always_failing, flaky = await _try_alone(runs, [failure.id for failure in blamed])
     others = tuple(failure for failure in blamed if failure.id not in flaky)
-    if steady:
+    if always_failing:
         return SuiteResult("failing", run, failures=others, flaky_tests=flaky)
     if flaky and not others and run.names_every_failure and run.base:
         return SuiteResult("passing", run, flaky_tests=flaky)
