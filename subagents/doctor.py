@@ -14,6 +14,7 @@ from typing import Literal
 
 from subagents.base.errors import GitError, GoferError
 from subagents.base.fuzzy import nearest
+from subagents.base.imports import import_heavy
 from subagents.base.text import count, listed, one_line
 from subagents.checkouts.repo_settings import find_repo_table, settings_of, table_heading
 from subagents.engine import Context, Engine
@@ -375,6 +376,23 @@ async def _check_server(server: ToolServer) -> _ServerCheck:
             detail += f": {listed(names, 2000)}"
         check = Check("mcp", "ok", detail)
     return _ServerCheck(server.name, check, names)
+
+
+async def check_agents(context: Context) -> list[Check]:
+    """Start each outside agent in the sandbox. None is given a task, so no model is called."""
+    return [await _check_agent(context, name) for name in context.settings.agents]
+
+
+async def _check_agent(context: Context, name: str) -> Check:
+    await asyncio.to_thread(import_heavy, "subagents.agents.outside.trial")
+    from subagents.agents.outside.trial import try_start
+
+    try:
+        async with context.step(name) as step:
+            description = await try_start(step, name)
+    except GoferError as error:
+        return failure("agents", f"{name}: {error}")
+    return Check("agents", "ok", f"{name} starts in the sandbox: {description}")
 
 
 async def check_models(context: Context) -> list[Check]:

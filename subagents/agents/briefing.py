@@ -124,6 +124,14 @@ def _headings_after(markdown: str, last_line: int) -> list[str]:
 
 async def standing_facts(context: Context) -> str:
     """Return the team's notes and the conversation's checkouts, which seldom change."""
+    lines = [await describe_notes(context)]
+    if context.workbench:
+        lines += [describe_checkout(work) for work in context.workbench.own.values()]
+    return "\n".join(filter(None, lines))
+
+
+async def describe_notes(context: Context) -> str:
+    """Return the notes that the team has asked Gofer to keep."""
     zone = find_zone(context.settings.timezone)
     notes = [] if context.is_for_forge else await notes_for(context)
     lines = []
@@ -132,8 +140,6 @@ async def standing_facts(context: Context) -> str:
     for note in notes:
         day = note.created_at.astimezone(zone)
         lines.append(f"- {one_line(note.author)}, {day:%F}: {note.text}")
-    if context.workbench:
-        lines += [describe_checkout(work) for work in context.workbench.own.values()]
     return "\n".join(lines)
 
 

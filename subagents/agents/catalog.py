@@ -7,7 +7,7 @@ from itertools import islice
 from pathlib import Path
 
 from subagents.agents.definitions import MAX_FILE_BYTES, AgentFileError, parse_agent
-from subagents.agents.types import BUILT_IN, STATELESS, AgentType
+from subagents.agents.types import BUILT_IN, MOST_TURNS, STATELESS, AgentType
 from subagents.base.errors import GitError, UsageError
 from subagents.base.files import read_regular
 from subagents.base.fuzzy import nearest
@@ -50,6 +50,16 @@ class Catalog:
         message = f"No agent is called {typed}. Try {suggestions}."
         raise UsageError(" ".join([message, *self.problems[:_MOST_PROBLEMS_SHOWN]]))
 
+    def add_outside(self, name: str, description: str) -> None:
+        """Add the agent of the table `[agents.NAME]`."""
+        self.agents[_normalize_name(name)] = AgentType(
+            name=name,
+            description=description,
+            instructions="",
+            max_turns=MOST_TURNS,
+            is_outside=True,
+        )
+
     def add_file(self, data: bytes, file_name: str) -> None:
         """Add the agent that a file defines, or note in `problems` why it is left out."""
         try:
@@ -88,6 +98,8 @@ async def load_catalog(context: Context) -> Catalog:
     def parse_all() -> Catalog:
         """Return the catalog of the operator's files and of `contents`. This blocks."""
         catalog = Catalog()
+        for name, outside in context.settings.agents.items():
+            catalog.add_outside(name, outside.description)
         for path in _markdown_files_in(context.settings.home / "agents"):
             catalog.add_file(read_regular(path, MAX_FILE_BYTES + 1) or b"", f"agents/{path.name}")
         for file_name, content in contents:

@@ -35,7 +35,7 @@ class TokenLimit:
         try:
             yield
         finally:
-            self._taken += call.used.tokens - reserved
+            self._taken += call.used.tokens - call.exempt_tokens - reserved
 
 
 class TimeLimit:

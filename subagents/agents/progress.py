@@ -13,6 +13,8 @@ from subagents.core.events import (
     Event,
     Finished,
     ModelCalled,
+    Planned,
+    Reasoned,
     Span,
     Started,
     TextArrived,
@@ -50,6 +52,9 @@ class Step:
     context_share: float | None = None
     # The tool calls that are running, by their id.
     calls: dict[str, ToolStarted] = field(default_factory=dict)
+    # An outside agent's plan, and its reasoning since its last tool call.
+    plan: Planned | None = None
+    thought: Reasoned | None = None
     ended: float | None = None
 
     @property
@@ -176,6 +181,11 @@ class Progress:
                 step.context_share = event.context_share
             case ToolStarted():
                 step.calls[event.call_id] = event
+                step.thought = None
+            case Planned():
+                step.plan = event
+            case Reasoned():
+                step.thought = event
             case ToolFinished():
                 step.calls.pop(event.call_id, None)
             case ApprovalNeeded():

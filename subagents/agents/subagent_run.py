@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from subagents.agents.briefing import (
     LONGEST_GUIDE,
+    describe_notes,
     describe_today,
     describe_workspace,
     standing_facts,
@@ -20,7 +21,7 @@ from subagents.agents.limits import TimeLimit
 from subagents.agents.result import AgentResult, AgentStatus, ToolActivity
 from subagents.agents.team import Position, Steering
 from subagents.agents.types import STATELESS, AgentType
-from subagents.base.errors import GoferError, describe_any_failure
+from subagents.base.errors import GoferError, UsageError, describe_any_failure
 from subagents.base.imports import import_heavy
 from subagents.base.text import count
 from subagents.core.events import AgentQueued
@@ -31,6 +32,7 @@ from subagents.tools.servers.tools import server_tools
 
 if TYPE_CHECKING:
     from subagents.agents.loop import Loop
+    from subagents.agents.outside.loop import OutsideLoop
 
 
 GROUND_RULES = """\
@@ -78,7 +80,7 @@ class SubagentRun:
         wanted_turns = assignment.max_turns or self._agent.max_turns
         self._max_turns = max(1, min(wanted_turns, self._agent.most_turns))
         self._activity = ToolActivity()
-        self._loop: Loop | None = None
+        self._loop: Loop | OutsideLoop | None = None
 
     async def run(self, caller: Context) -> AgentResult:
         """Run the subagent as a step below `caller`, and return its result, even if it failed."""
@@ -109,9 +111,13 @@ class SubagentRun:
         if position.depth > 0:  # The agent that leads the team is not a subagent call.
             position.team.count_call()
         await position.acquire_slot()
-        model = context.model or model_for(context, self._agent, position.model)
         # A subagent's prompt is a model's words, so it may not pass for what a person said.
-        context = replace(context, model=model, own_words=None)
+        context = replace(context, own_words=None)
+        if self._agent.is_outside:  # Its model depends on the providers that it can call.
+            return context
+        context = replace(
+            context, model=context.model or model_for(context, self._agent, position.model)
+        )
         position.model = str(context.model_names()[0])
         return context
 
@@ -140,6 +146,9 @@ class SubagentRun:
         today = describe_today(context)
         if agent.name == STATELESS.name:
             return _Instructions(stable=role, changing=today)
+        if agent.is_outside:  # It is told where it is once it has a place, and reads guides itself.
+            facts = await describe_notes(context)
+            return _Instructions(stable=role.strip(), changing=f"{facts}\n\n{today}".lstrip())
         longest_guide = LONGEST_GUIDE if agent.is_guided else 0
         workspace = await describe_workspace(context, self._assignment.prompt, longest_guide)
         facts = await standing_facts(context)
@@ -153,7 +162,8 @@ class SubagentRun:
         assignment = self._assignment
         time_limit = TimeLimit(context.settings.subagent_timeout)
         context = context.listening(time_limit)
-        self._loop = await self._create_loop(context, instructions)
+        create = self._create_outside_loop if self._agent.is_outside else self._create_loop
+        self._loop = await create(context, instructions)
         try:
             async with time_limit.running():
                 status = await self._loop.run(
@@ -181,6 +191,23 @@ class SubagentRun:
             [*gofers_tools, *await server_tools(context)],
             changing=instructions.changing,
             max_turns=self._max_turns,
+        )
+
+    async def _create_outside_loop(
+        self, context: Context, instructions: _Instructions
+    ) -> OutsideLoop:
+        name = self._agent.name
+        if name not in context.settings.agents:  # A pipeline's worker has settings of its own.
+            raise UsageError(f"There is no [agents.{name}] in gofer.toml here. Add it.")
+        await load_outside_loop()
+        from subagents.agents.outside.loop import OutsideLoop
+
+        return OutsideLoop(
+            context,
+            name,
+            f"{instructions.stable}\n\n{instructions.changing}",
+            max_turns=self._max_turns,
+            stream=self._assignment.stream,
         )
 
     def _why_unfinished(self, context: Context, status: AgentStatus) -> str | None:
@@ -223,6 +250,11 @@ class SubagentRun:
 async def load_loop() -> None:
     """Import the `loop` module in a thread, so that the slow import blocks no other task."""
     await asyncio.to_thread(import_heavy, "subagents.agents.loop")
+
+
+async def load_outside_loop() -> None:
+    """Import what drives an outside agent, in a thread."""
+    await asyncio.to_thread(import_heavy, "subagents.agents.outside.loop")
 
 
 async def delegate(context: Context, caller: Position, assignment: Assignment) -> AgentResult:

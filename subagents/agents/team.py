@@ -22,6 +22,10 @@ ToolFactory = Callable[[Settings, "Position"], list[Tool[Any]]]
 class Steering(Protocol):
     """The source of the messages that people send while an agent works."""
 
+    @property
+    def has_messages(self) -> bool:
+        """Whether `take` may have anything to return."""
+
     async def take(self) -> list[str]:
         """Return the messages to add to the agent's next request."""
 

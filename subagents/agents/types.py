@@ -30,6 +30,8 @@ class AgentType:
     most_turns: int = MOST_TURNS
     # An agent file gives a model's name, or `haiku`, `sonnet`, `opus` or `inherit`.
     model: str | None = None
+    # Whether it is the program of the `[agents.NAME]` table with its name.
+    is_outside: bool = False
 
 
 EXPLORE = AgentType(

@@ -8,6 +8,7 @@ import asyncio
 from dataclasses import dataclass, field
 
 from subagents.agents.catalog import Catalog
+from subagents.agents.types import AgentType
 from subagents.conversations.addressing import addressee
 from subagents.conversations.message import Message, attachment_tags, message_tag
 from subagents.engine import Context
@@ -35,6 +36,8 @@ class SteeringInbox:
     waiting: list[SteeringMessage] = field(default_factory=list)
     # The agents that a message can address, once the run knows them.
     catalog: Catalog = field(default_factory=Catalog)
+    # The subagent that the run's own message has addressed, if any.
+    running_agent: AgentType | None = None
     # The messages that have been added to a request.
     _sent: list[SteeringMessage] = field(default_factory=list)
 
@@ -52,16 +55,20 @@ class SteeringInbox:
         may_do_as_much = author.permissions.includes(run.permissions)
         return may_do_as_much and author.scope.key == run.scope.key
 
+    @property
+    def has_messages(self) -> bool:
+        return bool(self.waiting)
+
     async def take(self) -> list[str]:
         """Return the waiting messages as texts for the next request to the model.
 
-        A message that addresses a subagent is left out, and waits for its own turn.
+        A message that addresses another agent is left out, and waits for its own turn.
         """
         taken = []
         for arrival in self.waiting:
             if arrival.is_open and not arrival.was_heard:
                 agent, _ = addressee(arrival.message, self.catalog)
-                if agent is None:
+                if agent in (None, self.running_agent):
                     taken.append(arrival)
         self._sent += taken
         self.waiting = []

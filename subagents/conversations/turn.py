@@ -225,6 +225,7 @@ class Turn:
         # An agent with fewer tools is not steered: it might use up a message that it cannot act on.
         has_fewer_tools = agent.read_only or agent.tools
         steering = None if has_fewer_tools else self._inbox
+        self._inbox.running_agent = agent
         assignment = Assignment(agent, task, images=images, stream=True, steering=steering)
         await self._run_subagent(context, position, prompt, assignment)
 
@@ -249,7 +250,8 @@ class Turn:
         self._text = result.text
         self._messages = as_model_messages(prompt, result.text)
         if not result.ok:
-            raise GoferError(f"{result.agent} did not finish. {result.error}")
+            reason = (result.error or "").removesuffix(NO_WAY_ROUND)
+            raise GoferError(f"{result.agent} did not finish. {reason}")
 
     async def _run_chat_agent(
         self, context: Context, position: Position, prompt: str, images: tuple[Image, ...]

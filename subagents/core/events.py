@@ -114,6 +114,37 @@ class TextArrived(Event):
 
 
 @dataclass(frozen=True)
+class PlanStep:
+    text: str
+    status: Literal["pending", "in_progress", "completed"]
+
+
+@dataclass(frozen=True)
+class Planned(Event):
+    """An outside agent has made its plan, or has changed it. These are all of its steps."""
+
+    steps: tuple[PlanStep, ...]
+
+    def __str__(self) -> str:
+        done = sum(step.status == "completed" for step in self.steps)
+        summary = f"plan {done}/{len(self.steps)}"
+        under_way = [step for step in self.steps if step.status == "in_progress"]
+        waiting = [step for step in self.steps if step.status == "pending"]
+        open_steps = under_way + waiting
+        return f"{summary}: {open_steps[0].text}" if open_steps else summary
+
+
+@dataclass(frozen=True)
+class Reasoned(Event):
+    """An outside agent has told a paragraph of its reasoning."""
+
+    text: str
+
+    def __str__(self) -> str:
+        return f"thinking: {' '.join(self.text.split())}"
+
+
+@dataclass(frozen=True)
 class ToolStarted(Event):
     """An agent has called a tool."""
 

@@ -25,6 +25,8 @@ class PlannedCall:
     used: Usage = field(default_factory=Usage)
     # Whether a limit may raise NoRoomForReply, so that the reply gets less room.
     can_shrink: bool = False
+    # A subagent's limit on tokens leaves out this many of those used. Budgets count them all.
+    exempt_tokens: int = 0
 
     @property
     def usable_share(self) -> float:

@@ -134,7 +134,9 @@ class Engine:
     @per_engine
     def retention(self) -> Retention:
         from subagents.admin.retention import Cleanup, Retention
+        from subagents.base.files import remove_tree
         from subagents.checkouts.expiry import delete_checkout_remains
+        from subagents.core.agent_homes import agent_homes_of
         from subagents.undo.copies import CheckpointFolder
 
         cleanups: dict[str, Cleanup] = {
@@ -143,6 +145,9 @@ class Engine:
                 CheckpointFolder(self.settings, row.id).delete
             ),
             "checkouts": partial(delete_checkout_remains, self.settings, self.database),
+            "turns": lambda row: asyncio.to_thread(
+                remove_tree, agent_homes_of(self.settings, row.guild_id, row.conversation)
+            ),
         }
         return Retention(self.settings, self.database, cleanups)
 

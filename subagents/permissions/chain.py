@@ -120,6 +120,19 @@ class Permissions:
         """Tell whether any rule denies, or asks about, reading or writing some path."""
         return bool(self._path_guards())
 
+    @property
+    def command_guards(self) -> frozenset[Rule]:
+        """Return the rules that deny, or ask about, some shell commands."""
+        rules = (rule for link in self._links() for rule in (*link.deny, *link.ask))
+        return frozenset(rule for rule in rules if rule.tool == "bash" and rule.pattern)
+
+    def rule_against(self, command: str) -> Rule | None:
+        """Return a rule that denies this very shell command, if there is one."""
+        from subagents.permissions.script import parse_script
+
+        rules = [rule for link in self._links() for rule in link.deny if rule.pattern]
+        return _find_restricting_rule(rules, Action("bash"), parse_script(command), self.locations)
+
     def may_hide_below(self, folder: str) -> bool:
         """Tell whether a deny or ask rule about reading could apply to anything in `folder`."""
         patterns = (rule.pattern or "" for rule in self.read_guards)

@@ -17,6 +17,7 @@ _TIMEOUTS = (
     exceptions.ModelTimeoutError,
     exceptions.ModelRequestTimeout,
 )
+_FAILED_CONNECTIONS = (exceptions.ModelConnectionError, httpx2.ConnectError, httpx2.ProxyError)
 # pydantic-ai knows how the hosted providers word an overflow. These are the words of llama.cpp and
 # LM Studio, and OpenAI's for a request that is larger than the account's tokens for a whole minute.
 _TOO_LARGE = re.compile(r"(?i)exceed\w*.{0,30}context.(size|window|length)|request too large")
@@ -37,6 +38,8 @@ class Fault:
     # Whether the provider refused the room that the request asked for its reply.
     needs_less_room: bool = False
     is_rate_limit: bool = False
+    # Whether the key or its account is at fault, so that no other request would do better.
+    is_of_account: bool = False
     # Whether the request was more than the model's context holds.
     is_overflow: bool = False
     # What arrived of a reply that reached its token limit.
@@ -58,10 +61,12 @@ def diagnose(error: Exception, model: ModelName, address: str) -> Fault:
         status == 402 or "credit balance" in error_text or "insufficient_quota" in error_text
     )
     if is_unpaid or isinstance(error, exceptions.ModelQuotaExceededError):
-        return Fault(f"The account behind {prefix}_API_KEY has no credit", "add some")
+        cause = f"The account behind {prefix}_API_KEY has no credit"
+        return Fault(cause, "add some", is_of_account=True)
     if status in (401, 403):
         cause = f"{prefix}_API_KEY was refused ({status})"
-        return Fault(cause, "check the key and what it may use", may_fall_back=False)
+        fix = "check the key and what it may use"
+        return Fault(cause, fix, may_fall_back=False, is_of_account=True)
     if status == 404:
         fix = f"choose another model, or check {prefix}_BASE_URL"
         return Fault(f"The model {name} is unknown or retired (404)", fix)
@@ -88,7 +93,7 @@ def diagnose(error: Exception, model: ModelName, address: str) -> Fault:
     # A timeout before the provider began to work counts as a failed connection, below.
     if isinstance(error, _TIMEOUTS) and is_billed(error):
         return Fault(f"{name} timed out", "try again, or raise GOFER_MODEL_TIMEOUT")
-    if isinstance(error, (*_TIMEOUTS, exceptions.ModelConnectionError, httpx2.ProxyError)):
+    if isinstance(error, (*_TIMEOUTS, *_FAILED_CONNECTIONS)):
         fix = f"check {describe_route(address)} and {prefix}_BASE_URL"
         return Fault(f"The connection to {name} failed", fix, is_transient=True)
     if isinstance(error, exceptions.ContentFilterError):

@@ -7,6 +7,7 @@ import httpx2
 import pydantic_ai
 from pydantic_ai.exceptions import DeprecatedModelWarning
 from pydantic_ai.models import Model
+from pydantic_ai.profiles import ModelProfile
 
 from subagents.base.proxies import proxy_for
 from subagents.settings import Settings
@@ -33,14 +34,14 @@ _OTHER_MODEL_ROOM = 16_384
 _LOCAL_MODEL_ROOM = 8192
 
 
-def reply_room(client: Model, model: ModelName, settings: Settings) -> int:
+def reply_room(profile: ModelProfile, model: ModelName, settings: Settings) -> int:
     """Return the most tokens that one reply of `model` can have, its thoughts included."""
     if is_local(settings, model):
         return settings.context_tokens or _LOCAL_MODEL_ROOM
-    published = client.profile.get("anthropic_max_output_tokens")
+    published = profile.get("anthropic_max_output_tokens")
     if isinstance(published, int):
         return published
-    return _REASONING_MODEL_ROOM if client.profile.get("supports_thinking") else _OTHER_MODEL_ROOM
+    return _REASONING_MODEL_ROOM if profile.get("supports_thinking") else _OTHER_MODEL_ROOM
 
 
 def address_of(model: ModelName, settings: Settings) -> str:
@@ -50,17 +51,22 @@ def address_of(model: ModelName, settings: Settings) -> str:
     return settings.openai_base_url or "https://api.openai.com/v1"
 
 
+def http_client(address: str) -> httpx2.AsyncClient:
+    """Create a client that reaches `address` through the operator's proxy, if any. This blocks."""
+    proxy = proxy_for(address)
+    transport = httpx2.AsyncHTTPTransport(
+        proxy=proxy.url if proxy else None, limits=httpx2.Limits(max_keepalive_connections=100)
+    )
+    return httpx2.AsyncClient(transport=transport, follow_redirects=True)
+
+
 def connect(model: ModelName, settings: Settings) -> Model:
     """Create the client for `model`, with the SDK's own retries turned off.
 
     This is slow on first use, so call it off the event loop.
     """
     address = address_of(model, settings)
-    proxy = proxy_for(address)
-    transport = httpx2.AsyncHTTPTransport(
-        proxy=proxy.url if proxy else None, limits=httpx2.Limits(max_keepalive_connections=100)
-    )
-    http = httpx2.AsyncClient(transport=transport, follow_redirects=True)
+    http = http_client(address)
     connect_provider = _connect_anthropic if model.provider == "anthropic" else _connect_openai
     return connect_provider(model, settings, base_url=address, http_client=http, max_retries=0)
 

@@ -3,6 +3,7 @@
 import asyncio
 import random
 from dataclasses import dataclass
+from itertools import pairwise
 
 from pydantic_ai.messages import ModelResponse
 
@@ -12,6 +13,7 @@ from subagents.core.limits import NoRoomForReply
 from subagents.runner.faults import Fault, thinking_fault
 from subagents.runner.providers import reply_room
 from subagents.runner.sending import Request, Sender
+from subagents.settings import Settings
 
 ATTEMPTS = 3
 FIRST_PAUSE_SECONDS = 0.3
@@ -83,21 +85,18 @@ class Retrier:
     async def _send_with_most_room(self, request: Request) -> ModelResponse | Fault:
         """Send an agent's request with all the room for a reply that the model and limits give."""
         sender = self.sender
-        room = sender.most_room or reply_room(sender.client, sender.name, self.context.settings)
-        # The last size is also what a subagent's limit on tokens must hold beside the prompt.
-        least_room = max(1, min(room, LEAST_ROOM, self.context.settings.max_subagent_tokens // 4))
-        while room > least_room:
-            smaller_room = max(room // 2, least_room)
+        settings = self.context.settings
+        most_room = sender.most_room or reply_room(sender.client.profile, sender.name, settings)
+        rooms = rooms_to_try(settings, most_room)
+        for room, smaller_room in pairwise(rooms):
             try:
                 answer = await sender.send(request.with_room(room), can_shrink=True)
             except NoRoomForReply:
-                room = smaller_room
                 continue
             if isinstance(answer, ModelResponse) or not answer.needs_less_room:
                 return answer
-            room = smaller_room
-            sender.most_room = room
-        return await sender.send(request.with_room(room))
+            sender.most_room = smaller_room
+        return await sender.send(request.with_room(rooms[-1]))
 
     async def _send_with_room_to_think(self, request: Request) -> ModelResponse | Fault:
         """Send an errand's request, with more room than its answer needs if the model thinks."""
@@ -111,6 +110,16 @@ class Retrier:
             if _ran_out_thinking(answer) and answer_tokens < THINKING_TOKENS:
                 answer = await sender.send(roomy_request)
         return thinking_fault(sender.name) if _ran_out_thinking(answer) else answer
+
+
+def rooms_to_try(settings: Settings, most_room: int) -> list[int]:
+    """Return the sizes that an agent's reply may be given, each half of the one before."""
+    # The last size is also what a subagent's limit on tokens must hold beside the prompt.
+    least_room = max(1, min(most_room, LEAST_ROOM, settings.max_subagent_tokens // 4))
+    rooms = [most_room]
+    while rooms[-1] > least_room:
+        rooms.append(max(rooms[-1] // 2, least_room))
+    return rooms
 
 
 def _ran_out_thinking(answer: ModelResponse | Fault) -> bool:

@@ -3,7 +3,6 @@
 import asyncio
 import json
 import time
-from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
 
 from pydantic_ai.messages import ModelMessage, ModelResponse
@@ -23,17 +22,17 @@ from subagents.runner.messages import (
     valid_unicode,
     with_valid_unicode,
 )
-from subagents.runner.prices import price
 from subagents.runner.providers import address_of
 from subagents.runner.records import record
+from subagents.runner.reserving import estimated_usage, plan_call, reserved, usage_of
 from subagents.runner.sizing import IMAGE_TOKENS
 from subagents.runner.valid_history import with_plain_failures
-from subagents.runner.window import context_share_of, cut_notice, within_window
+from subagents.runner.window import context_share_of, cut_notice
 from subagents.settings.model_names import ModelName
-from subagents.settings.models import is_local, window_of
+from subagents.settings.models import is_local
 
 # A reply that keeps coming is ended after this many times the limit on silence.
-_REPLY_TIMEOUT_FACTOR = 30
+REPLY_TIMEOUT_FACTOR = 30
 _STREAM_EVERY_SECONDS = 0.05
 
 
@@ -69,16 +68,9 @@ class _PartialReply:
         if not self.is_billed:
             return Usage(model_calls=1)
         response = self.stream.get() if self.stream else ModelResponse([])
-        output_tokens_so_far = 0
-        if response.parts:
-            text = text_of(response) + (response.thinking or "")
-            output_tokens_so_far = min(estimate_tokens(text), call.max_output_tokens)
-        usage = replace(
-            response.usage,
-            input_tokens=response.usage.input_tokens or call.estimated_input_tokens,
-            output_tokens=max(response.usage.output_tokens, output_tokens_so_far),
-        )
-        return _usage_of(name, replace(response, usage=usage))
+        text = text_of(response) + (response.thinking or "")
+        tokens_so_far = estimate_tokens(text) if response.parts else 0
+        return estimated_usage(name, call, response.usage, tokens_so_far)
 
 
 class Sender:
@@ -107,9 +99,7 @@ class Sender:
         context = self._context
         call = self._plan(request, can_shrink=can_shrink)
         request = request.with_room(call.max_output_tokens)
-        async with AsyncExitStack() as reservations:
-            for limit in context.limits:
-                await reservations.enter_async_context(limit.hold(call))
+        async with reserved(context, call):
             answer = await self._send_and_record(call, request)
         if isinstance(answer, ModelResponse) and is_local(context.settings, self.name):
             notice = cut_notice(call, _prompt_text(request), context.settings)
@@ -124,16 +114,8 @@ class Sender:
         schemas = [(tool.description, tool.parameters_json_schema) for tool in offered]
         tokens = estimate_tokens(json.dumps(schemas)) + estimate_tokens(_prompt_text(request))
         tokens += count_images(request.messages) * IMAGE_TOKENS
-        max_tokens = request.settings["max_tokens"]
-        call = PlannedCall(
-            model=self.name.name,
-            estimated_input_tokens=tokens,
-            max_output_tokens=max_tokens,
-            max_cost_usd=price(self.name, tokens, max_tokens),
-            span=self._context.span,
-            can_shrink=can_shrink,
-        )
-        return within_window(call, window_of(self._context.settings, self.name))
+        room = request.settings["max_tokens"]
+        return plan_call(self._context, self.name, tokens, room, can_shrink=can_shrink)
 
     async def _send_and_record(self, call: PlannedCall, request: Request) -> ModelResponse | Fault:
         """Send a request, then set `call.used` and record it, even if it fails or is stopped."""
@@ -145,7 +127,7 @@ class Sender:
         # This fault is what gets recorded if the request is cancelled.
         fault: Fault | None = Fault("Stopped", "no reply was read")
         try:
-            async with asyncio.timeout(context.settings.model_timeout * _REPLY_TIMEOUT_FACTOR):
+            async with asyncio.timeout(context.settings.model_timeout * REPLY_TIMEOUT_FACTOR):
                 response = await self._read_reply(request, partial_reply)
             fault = fault_in(response, name)
         except Exception as error:  # A server that is not what it claims can raise anything.
@@ -153,7 +135,7 @@ class Sender:
             partial_reply.is_billed = bool(partial_reply.stream) or is_billed(error)
         finally:
             call.used = (
-                _usage_of(name, response) if response else partial_reply.estimate(name, call)
+                usage_of(name, response.usage) if response else partial_reply.estimate(name, call)
             )
             event = ModelCalled(
                 context.span,
@@ -220,23 +202,3 @@ def _new_prompt_text(request: Request) -> str:
 def _prompt_text(request: Request) -> str:
     """Return the instructions and all messages as one text."""
     return "\n".join([instructions_of(request.parameters), *map(text_of, request.messages)])
-
-
-def _usage_of(name: ModelName, response: ModelResponse) -> Usage:
-    """Return the tokens that `response` reports, with their price."""
-    reported = response.usage
-    cost = price(
-        name,
-        reported.input_tokens,
-        reported.output_tokens,
-        cache_read_tokens=reported.cache_read_tokens,
-        cache_write_tokens=reported.cache_write_tokens,
-    )
-    # A server that reports no tokens has not said that the call was free.
-    return Usage(
-        model=name.name,
-        model_calls=1,
-        input_tokens=reported.input_tokens,
-        output_tokens=reported.output_tokens,
-        cost_usd=cost if reported.input_tokens else None,
-    )

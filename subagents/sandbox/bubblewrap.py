@@ -12,9 +12,9 @@ _ISOLATION = ("--unshare-all", "--die-with-parent", "--new-session", "--cap-drop
 _ORDINARY_ID = 1000
 # bubblewrap takes at most 9,000 arguments.
 _MOST_ARGUMENTS = 8_500
-# A socket belongs to the network where it was made. This program makes the proxy's socket inside
+# A socket belongs to the network where it was made. This program makes the server's socket inside
 # the sandbox, hands it to Gofer, and then becomes the command.
-_HAND_OUT_PROXY_SOCKET = """
+_HAND_OUT_SERVER_SOCKET = """
 import os, socket, sys
 with socket.socket(fileno=int(sys.argv[1])) as channel:
     listener = socket.create_server(("127.0.0.1", int(sys.argv[2])))
@@ -45,12 +45,12 @@ class Bubblewrap:
 
         mounts = [*command.mounts, *_account_files(launch, user_id, group_id)]
         program = launch.program
-        if launch.proxy_port:
+        if launch.server_port:
             python = Path(sys.executable).resolve()
             library = Path(sys.base_prefix, "lib").resolve()
             mounts[:0] = [Mount(MountKind.READ_ONLY, path, path) for path in (python, library)]
-            arguments = [str(launch.channel), str(launch.proxy_port), *program]
-            program = [str(python), "-I", "-S", "-c", _HAND_OUT_PROXY_SOCKET, *arguments]
+            arguments = [str(launch.channel), str(launch.server_port), *program]
+            program = [str(python), "-I", "-S", "-c", _HAND_OUT_SERVER_SOCKET, *arguments]
         for mount in mounts:
             words += _options_for(mount)
         # An empty folder can be made read only only after its mount points have been created.

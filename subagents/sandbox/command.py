@@ -1,10 +1,11 @@
 """A command for the sandbox, what it may see, and how it ended."""
 
-from collections.abc import Mapping, Sequence
+import socket
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
 from subagents.base.errors import GoferError
 
@@ -37,6 +38,15 @@ class Mount:
     underlay: Path | None = None
 
 
+@dataclass(frozen=True)
+class LoopbackServer:
+    """A server of Gofer's that a command finds on its own loopback, and nobody else can reach."""
+
+    port: int
+    # This serves the connections that come to a listening socket, until it is cancelled.
+    serve: Callable[[socket.socket], Coroutine[Any, Any, None]]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Command:
     """A shell script, with all that it may use besides the operator's toolchains."""
@@ -53,6 +63,11 @@ class Command:
     network: Network = "none"
     variables: Mapping[str, str] = field(default_factory=dict)
     services: Sequence[str] = ()
+    # A command that has no other network may have a server to call.
+    server: LoopbackServer | None = None
+    # With these descriptors for its standard input and output, a command can be talked to. What it
+    # prints is then only its standard error.
+    dialogue: tuple[int, int] | None = None
 
 
 @dataclass(frozen=True)
@@ -89,9 +104,9 @@ class Launch:
     program: list[str]
     # This real folder is the launch's own. Its `tmp` is the command's temporary folder.
     private: Path
-    # The launcher sends the proxy's listening socket back over the socket with this descriptor.
+    # The launcher sends the server's listening socket back over the socket with this descriptor.
     channel: int
-    proxy_port: int | None
+    server_port: int | None
 
 
 class SandboxKind(Protocol):

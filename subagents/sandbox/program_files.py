@@ -2,6 +2,8 @@
 
 import os
 import re
+from collections.abc import Sequence
+from pathlib import Path
 
 from subagents.sandbox.shown_paths import (
     ShownPaths,
@@ -10,6 +12,7 @@ from subagents.sandbox.shown_paths import (
     operator_home,
     read_text,
 )
+from subagents.settings import Settings
 
 _PROGRAM_FOLDERS = ("bin", "sbin", "libexec", "condabin")
 # An installation's top folder is never shown whole: `etc` and its dot files hold credentials.
@@ -65,7 +68,7 @@ class ProgramFiles:
             if target.startswith(".."):
                 folder = os.path.realpath(folder)
             program = os.path.normpath(os.path.join(folder, target))
-            self._add_program(program)
+            self.add_program(program)
 
     def add_installation(self, top: str) -> None:
         """Show the parts of the installation in `top` that its programs need."""
@@ -88,8 +91,8 @@ class ProgramFiles:
         if "pyvenv.cfg" in parts:
             self._add_base_python(top)
 
-    def _add_program(self, program: str) -> None:
-        """Show the target of a link, with the installation that it is part of."""
+    def add_program(self, program: str) -> None:
+        """Show a program, with the installation that it is part of."""
         folder = os.path.dirname(program)
         before, packages, _ = program.partition("/node_modules/")
         if packages:
@@ -110,3 +113,15 @@ class ProgramFiles:
         is_new = path not in self._seen
         self._seen.add(path)
         return is_new
+
+
+def files_of_command_line(settings: Settings, words: Sequence[str]) -> tuple[Path, ...]:
+    """Return the files that `words` name by a whole path, with their installations. This blocks."""
+    shown = ShownPaths(settings)
+    files = ProgramFiles(shown)
+    for word in words:
+        if os.path.isabs(word) and os.path.isfile(word):
+            shown.add(word)
+            files.add_program(word)
+            files.follow_links(word)
+    return tuple(path for path in shown.as_tuple() if not is_system_path(str(path)))

@@ -21,6 +21,7 @@ from subagents.sandbox.command import (
     Command,
     CommandResult,
     Launch,
+    LoopbackServer,
     MissedHosts,
     Mount,
     MountKind,
@@ -30,6 +31,7 @@ from subagents.sandbox.command import (
 from subagents.sandbox.git_identity import git_configuration
 from subagents.sandbox.landlock import Landlock
 from subagents.sandbox.limits import most_threads, watch_limits
+from subagents.sandbox.program_files import files_of_command_line
 from subagents.sandbox.registries import (
     Registries,
     find_registries,
@@ -146,6 +148,11 @@ class Sandbox:
                 (folder / name).write_text(text)
         return Mount(MountKind.WRITABLE, _HOME if self.moves_folders else folder, folder, underlay)
 
+    def program_mounts(self, words: Sequence[str]) -> list[Mount]:
+        """Return the mounts that the operator's own command line needs beside the toolchains."""
+        paths = files_of_command_line(self._settings, words)
+        return [Mount(MountKind.READ_ONLY, path, path) for path in paths]
+
     async def run(self, command: Command, consume: Consumer) -> CommandResult:
         """Run a command, and give `consume` all that it prints. No process outlives this call.
 
@@ -196,19 +203,22 @@ class Sandbox:
         # bubblewrap gives a command a loopback of its own, where every port is free.
         has_own_ports = kind.moves_folders and command.network != "host"
         services = [
-            service_named(name, USUAL_PORTS[name] if has_own_ports else _free_port())
+            service_named(name, USUAL_PORTS[name] if has_own_ports else free_port())
             for name in dict.fromkeys(command.services)
         ]
-        proxy_port = _free_port() if command.network == "registries" else None
+        missed_hosts = MissedHosts()
+        server = command.server
+        if command.network == "registries":
+            server = LoopbackServer(free_port(), partial(self._serve_proxy, missed_hosts))
+        server_port = server.port if server else None
         private = Path(tempfile.mkdtemp(prefix="command-", dir=command.scratch))
         (private / "tmp").mkdir()
         (private / "tmp/.gitconfig").write_text(self._git_configuration or "")
         temporary = Path("/tmp") if kind.moves_folders else private / "tmp"
-        variables = self._variables(command, services, temporary, proxy_port)
+        variables = self._variables(command, services, temporary, server_port)
         if not kind.moves_folders:
             variables = variables_for_folders(command.home.target, temporary) | variables
-        missed_hosts = MissedHosts()
-        async with self._open_channel(proxy_port, missed_hosts) as channel:
+        async with _open_channel(server) as channel:
             script = self._start_script(command, services, variables, channel)
             (private / "tmp/.start").write_bytes(os.fsencode(script))
             launch = Launch(
@@ -216,7 +226,7 @@ class Sandbox:
                 program=["/usr/bin/env", "bash", str(temporary / ".start")],
                 private=private,
                 channel=channel,
-                proxy_port=proxy_port,
+                server_port=server_port,
             )
             words = await asyncio.to_thread(kind.command_line, launch)
             process = await run_process(
@@ -225,7 +235,7 @@ class Sandbox:
                 env={"PATH": os.environ.get("PATH", os.defpath)},
                 timeout=command.timeout,
                 consume=consume,
-                pass_fds=[channel],
+                pass_fds=[channel, *(command.dialogue or ())],
                 watch=partial(watch_limits, self._settings, command.scratch),
             )
         if process.code and process.stderr.strip():
@@ -239,7 +249,11 @@ class Sandbox:
         )
 
     def _variables(
-        self, command: Command, services: Sequence[Service], temporary: Path, proxy_port: int | None
+        self,
+        command: Command,
+        services: Sequence[Service],
+        temporary: Path,
+        server_port: int | None,
     ) -> dict[str, str]:
         """Return a command's whole environment, which holds none of Gofer's tokens."""
         variables = UNATTENDED_VARIABLES | self.toolchains.variables | self.registries.variables
@@ -247,8 +261,8 @@ class Sandbox:
         variables["TMPDIR"] = str(temporary)
         variables["GIT_CONFIG_GLOBAL"] = str(temporary / ".gitconfig")
         variables["GIT_CONFIG_NOSYSTEM"] = "1"
-        if proxy_port:
-            variables |= proxy_variables(proxy_port)
+        if command.network == "registries" and server_port:
+            variables |= proxy_variables(server_port)
         elif command.network == "none":
             variables |= offline_variables()
         for service in services:
@@ -272,6 +286,7 @@ class Sandbox:
             *map(start_script, services),
             # The launcher's standard error is kept for reasons why the command did not start.
             "exec 2>&1",
+            *_dialogue_lines(command),
             "nice=$(command -v nice)",
             f"export {shlex.join(assignments)}",
             f'"$nice" "$BASH" -c {shlex.quote(command.script)}',
@@ -295,48 +310,60 @@ class Sandbox:
                 mounts.append(Mount(kind, path))
         return [*mounts, command.home, *command.mounts]
 
-    @asynccontextmanager
-    async def _open_channel(
-        self, proxy_port: int | None, missed_hosts: MissedHosts
-    ) -> AsyncIterator[int]:
-        """Yield the descriptor of a launcher's end of a socket, and serve the proxy if it has one.
-
-        Closing Gofer's end tells a launcher to end its processes, and it closes its own end when it
-        has. The hosts that the command misses are added to `missed_hosts`.
-        """
-        ours, theirs = socket.socketpair()
-        ours.setblocking(False)
-        serving = set()
-        if proxy_port:
-            serving.add(asyncio.create_task(self._serve_proxy(ours, missed_hosts)))
-
-        async def close() -> None:
-            await cancel_all(serving)
-            theirs.close()
-            with ours, suppress(OSError):
-                ours.shutdown(socket.SHUT_WR)
-                async with asyncio.timeout(_CLEAN_UP_SECONDS):
-                    await asyncio.get_running_loop().sock_recv(ours, 1)
-
-        try:
-            yield theirs.fileno()
-        finally:
-            await finish_even_if_cancelled(close())
-
-    async def _serve_proxy(self, channel: socket.socket, missed_hosts: MissedHosts) -> None:
-        """Wait for the listening socket that the launcher sends, and serve the proxy on it."""
+    async def _serve_proxy(self, missed_hosts: MissedHosts, listener: socket.socket) -> None:
+        """Serve the proxy to the registries. The hosts that it does not reach are noted."""
         from subagents.sandbox.proxy import RegistryProxy
 
-        loop = asyncio.get_running_loop()
-        has_arrived = asyncio.Event()
-        loop.add_reader(channel, has_arrived.set)
-        try:
-            await has_arrived.wait()
-        finally:
-            loop.remove_reader(channel)
-        _message, [descriptor], _flags, _address = socket.recv_fds(channel, 1, 1)
-        with socket.socket(fileno=descriptor) as listener:
-            await RegistryProxy(self.registries.hosts, missed_hosts).serve(listener)
+        await RegistryProxy(self.registries.hosts, missed_hosts).serve(listener)
+
+
+@asynccontextmanager
+async def _open_channel(server: LoopbackServer | None) -> AsyncIterator[int]:
+    """Yield the descriptor of a launcher's end of a socket, and run its command's server, if any.
+
+    Closing Gofer's end tells a launcher to end its processes, and it closes its own end when it
+    has.
+    """
+    ours, theirs = socket.socketpair()
+    ours.setblocking(False)
+    serving = set()
+    if server:
+        serving.add(asyncio.create_task(_serve_inside(ours, server)))
+
+    async def close() -> None:
+        await cancel_all(serving)
+        theirs.close()
+        with ours, suppress(OSError):
+            ours.shutdown(socket.SHUT_WR)
+            async with asyncio.timeout(_CLEAN_UP_SECONDS):
+                await asyncio.get_running_loop().sock_recv(ours, 1)
+
+    try:
+        yield theirs.fileno()
+    finally:
+        await finish_even_if_cancelled(close())
+
+
+async def _serve_inside(channel: socket.socket, server: LoopbackServer) -> None:
+    """Wait for the listening socket that the launcher sends, and run `server` on it."""
+    loop = asyncio.get_running_loop()
+    has_arrived = asyncio.Event()
+    loop.add_reader(channel, has_arrived.set)
+    try:
+        await has_arrived.wait()
+    finally:
+        loop.remove_reader(channel)
+    _message, [descriptor], _flags, _address = socket.recv_fds(channel, 1, 1)
+    with socket.socket(fileno=descriptor) as listener:
+        await server.serve(listener)
+
+
+def _dialogue_lines(command: Command) -> list[str]:
+    """Return the lines of the start script that connect a command to Gofer, if it is talked to."""
+    if command.dialogue is None:
+        return []
+    stdin, stdout = command.dialogue
+    return [f"exec <&{stdin} >&{stdout} {stdin}<&- {stdout}>&-"]
 
 
 def tests_at_once(settings: Settings) -> int:
@@ -345,7 +372,8 @@ def tests_at_once(settings: Settings) -> int:
     return settings.max_concurrent_tests or min(cores, _USUAL_TESTS_AT_ONCE)
 
 
-def _free_port() -> int:
+def free_port() -> int:
+    """Return a port of the loopback on which nothing listens now."""
     with socket.create_server(("127.0.0.1", 0)) as server:
         return int(server.getsockname()[1])
 

@@ -78,6 +78,11 @@ def choose_models(settings: Settings, role: Role, wanted: str | None = None) -> 
     return [first, *(_default_model(settings, role, other) for other in others)]
 
 
+def chat_model_of(settings: Settings, provider: Provider) -> ModelName:
+    """Return the model of `provider` that answers chat when the settings name none."""
+    return _default_model(settings, "chat", provider)
+
+
 def _default_model(settings: Settings, role: Role, provider: Provider) -> ModelName:
     """Return the model of `provider` to use for `role` when the settings name none for it."""
     # A local server lacks the hosted defaults, so a local model named for one role serves both.

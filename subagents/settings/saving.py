@@ -52,11 +52,20 @@ def require_savable_toml(settings: Settings) -> Path:
 
 def save_repo_commands(settings: Settings, table: str, commands: Commands) -> Path:
     """Set `commands` in `[repos.TABLE]`, keeping comments and layout, and return the file."""
+    return _save_table(settings, "repos", table, commands)
+
+
+def save_agent(settings: Settings, name: str, command: tuple[str, ...]) -> Path:
+    """Set the command of `[agents.NAME]`, keeping comments and layout, and return the file."""
+    return _save_table(settings, "agents", name, {"command": command})
+
+
+def _save_table(settings: Settings, section: str, table: str, commands: Commands) -> Path:
     file = require_savable_toml(settings)
     try:
         exists = file.exists()
         old_text = decode(file.read_bytes()) if exists else ""
-        new_text = _with_commands(old_text, table, commands)
+        new_text = _with_commands(old_text, section, table, commands)
         if exists:
             # The file is written in place, since it may be mounted alone or have another owner.
             file.write_bytes(new_text.encode())
@@ -73,8 +82,8 @@ def save_repo_commands(settings: Settings, table: str, commands: Commands) -> Pa
     return file
 
 
-def _with_commands(text: str, table: str, commands: Commands) -> str:
-    """Return the text of a `gofer.toml` with `commands` in `[repos.TABLE]`.
+def _with_commands(text: str, section: str, table: str, commands: Commands) -> str:
+    """Return the text of a `gofer.toml` with `commands` in `[SECTION.TABLE]`.
 
     Raises ValueError rather than change anything else that the file says.
     """
@@ -82,17 +91,17 @@ def _with_commands(text: str, table: str, commands: Commands) -> str:
     line_end = "\r\n" if "\r\n" in text else "\n"
     text = text.replace("\r\n", "\n")
     document = tomlkit.parse(text)
-    repos_key = next((key for key in document if field_name_of(key) == "repos"), "repos")
-    repos = document.get(repos_key, {})
-    if table in repos or isinstance(repos, InlineTable):
-        repos.setdefault(table, tomlkit.inline_table()).update(values)
+    section_key = next((key for key in document if field_name_of(key) == section), section)
+    tables = document.get(section_key, {})
+    if table in tables or isinstance(tables, InlineTable):
+        tables.setdefault(table, tomlkit.inline_table()).update(values)
         new_text = tomlkit.dumps(document)
     else:
         # Next to dotted keys, tomlkit would put a new table above keys that it would then swallow.
-        new_table = tomlkit.dumps({repos_key: {table: values}})
+        new_table = tomlkit.dumps({section_key: {table: values}})
         new_text = f"{text.rstrip()}\n\n{new_table}".lstrip()
     expected = tomllib.loads(text)
-    expected.setdefault(repos_key, {}).setdefault(table, {}).update(values)
+    expected.setdefault(section_key, {}).setdefault(table, {}).update(values)
     if tomllib.loads(new_text) != expected:
         raise ValueError("The edit changes more than the commands.")
     return new_text.replace("\n", line_end)

@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 
 from subagents.permissions import Profile
 from subagents.permissions.rules import Rule, parse_rule
+from subagents.settings.agents import AgentSettings, check_agents
 from subagents.settings.checks import (
     Ids,
     ModelNames,
@@ -138,6 +139,7 @@ class Settings:
     approval_timeout: Annotated[float, check_positive] = 300.0
 
     mcp: Annotated[dict[str, McpSettings], check_servers] = field(default_factory=dict)
+    agents: Annotated[dict[str, AgentSettings], check_agents] = field(default_factory=dict)
 
     shell_timeout: Annotated[float, check_positive] = 120.0
     sandbox_network: bool = False
@@ -227,6 +229,12 @@ class Settings:
         scheme, _, host = self.github_api.lower().split("/")[:3]
         host = re.sub(r"^api\.(?=github\.com$|.*\.ghe\.com$)", "", host.removesuffix(":443"))
         return f"{scheme}//{host}"
+
+    @property
+    def default_agent(self) -> str | None:
+        """Return the outside agent that gets Fix it and See it through, if there is one."""
+        names = [name for name, agent in self.agents.items() if agent.default]
+        return names[0] if names and self.max_subagent_depth else None
 
     def secrets(self) -> list[str]:
         """Return every key and token in the settings, those of MCP servers included."""

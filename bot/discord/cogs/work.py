@@ -37,6 +37,8 @@ _TASKS = {
     "commented": "Read the comments on {}, make the changes that they ask for, test and push.",
     "conflict": "{} conflicts with its base. Merge that in, resolve the conflicts, test and push.",
 }
+# An outside agent cannot push, so that is left to the button on its card.
+_FIX_WITHOUT_PUSH = "The checks of {} failed. Find out why, fix it and run the tests."
 
 
 class WorkButtons(Feature):
@@ -80,7 +82,11 @@ class WorkButtons(Feature):
         kind, _, checkout_id = handle.partition(":")
         context = await self.begin(interaction, private=is_private(interaction))
         conversation, repository, number = await followed_pull(context, checkout_id)
-        message = Message(_TASKS[kind].format(f"{repository.name}#{number}"))
+        subject = f"{repository.name}#{number}"
+        message = Message(_TASKS[kind].format(subject))
+        outside_agent = context.settings.default_agent
+        if kind == "failed" and outside_agent:
+            message = Message(_FIX_WITHOUT_PUSH.format(subject), agent=outside_agent)
         if kind == "failed":
             with suppress(GoferError):  # Without the log, the agent has the tests to go by.
                 log = await _failure_log(context, repository, number)
@@ -115,7 +121,7 @@ class WorkButtons(Feature):
         if state["ref"]:
             call = ButtonCall("work_on", repo | {"ref": state["ref"]}, then=call)
         details = (Material("what was found", state["details"]),)
-        message = Message(state["task"], details, call=call)
+        message = Message(state["task"], details, agent=context.settings.default_agent, call=call)
         await answer_click(interaction, context, message)
 
 

@@ -184,7 +184,7 @@ async def _bisect_buttons(context: Context, report: BisectReport) -> list[discor
     may_push = settings_of(context.settings, repository).write and not report.is_from_fork
 
     task = f"Fix what {(report.commit or '')[:7]} broke in {report.repo}, run the tests"
-    if may_push:
+    if may_push and not context.settings.default_agent:  # An outside agent cannot push.
         task += " and open a pull request"
     details = f"The commit: {report.commit} {culprit.subject}\n{report.ending}\n{report.output}"
     for other in report.other_culprits:

@@ -1,4 +1,4 @@
-"""The button that hands a finding to the chat agent."""
+"""The button that hands a finding to the chat agent, or to the default outside agent."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

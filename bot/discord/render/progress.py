@@ -32,12 +32,14 @@ def headline(state: str, root: Step) -> str:
 
 
 def activity(step: Step) -> list[str]:
-    """Return a line for the tool that a step is using, or the rate limit that it waits for.
+    """Return a line for the tool that a step is using, its thought, or the rate limit it waits for.
 
     A running subagent has a line of its own, so it is not named here.
     """
     if step.wait:
         return [f"-# {plain(str(step.wait), _LONGEST_ACTIVITY)}"]
+    if step.thought and not step.tool and step.ended is None:
+        return [f"-# {plain(str(step.thought), _LONGEST_ACTIVITY)}"]
     if step.tool is None or any(child.ended is None for child in step.children):
         return []
     return [f"-# {plain(f'{step.tool.tool} {step.tool.summary}', _LONGEST_ACTIVITY)}"]
@@ -97,8 +99,12 @@ def _step_entry(step: Step) -> str:
         details.append(plain(step.error or "failed", _LONGEST_ERROR))
     else:
         details += [line.removeprefix("-# ") for line in activity(step)]
-    heading = " · ".join(facts)
-    return f"{heading}\n-# {' · '.join(details)}" if details else heading
+    lines = [" · ".join(facts)]
+    if details:
+        lines.append(f"-# {' · '.join(details)}")
+    if step.plan and step.ended is None:
+        lines.append(f"-# {plain(str(step.plan), _LONGEST_ACTIVITY)}")
+    return "\n".join(lines)
 
 
 def _state(step: Step) -> str:

@@ -16,6 +16,8 @@ from subagents.core.events import (
     Event,
     Finished,
     ModelCalled,
+    Planned,
+    Reasoned,
     Span,
     Started,
     ToolFinished,
@@ -141,8 +143,8 @@ def _describe_event(event: Event) -> str | None:
         case ApprovalAnswered():
             outcome = event.verdict.outcome
             return f"{_VERDICTS_IN_WORDS.get(outcome, outcome)}: {event.request.summary}"
-        case WaitStarted():
-            return str(event)
+        case WaitStarted() | Planned() | Reasoned():
+            return shorten(str(event), _EXCERPT_CHARACTERS)
         # "Stopped" marks a request that was cancelled, which is no failure of the model.
         case ModelCalled() if event.error not in (None, "Stopped"):
             return f"{event.model} failed: {event.error}"

@@ -91,7 +91,7 @@ def _detail_line(step: Step) -> Content:
     elif step.ended:
         doing = step.error or f"{step.seconds:.1f} s"
     else:
-        doing = step.name
+        doing = str(step.thought or step.plan or step.name)
     line = Content.assemble("  " * step.depth, turns, (one_line(doing), "dim"))
     return (
         line

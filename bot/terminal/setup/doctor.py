@@ -37,7 +37,7 @@ def _redacted(engine: Engine, check: Check) -> Check:
 
 
 async def _check_runs(engine: Engine) -> list[Check]:
-    """Check what a run needs: the workspace, its tests and token, its path rules and the models."""
+    """Check what a run needs: the workspace, its tests and token, its rules, models and agents."""
     try:
         context = await engine.context(terminal_caller())
     except GoferError as error:
@@ -50,4 +50,5 @@ async def _check_runs(engine: Engine) -> list[Check]:
     checks += await checkup.check_write_access(context)
     checks += await checkup.check_path_rules(context)
     checks += await checkup.check_models(context)
+    checks += await checkup.check_agents(context)
     return checks

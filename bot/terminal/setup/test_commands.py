@@ -1,4 +1,4 @@
-"""The last step of `gofer init`: each repository's suggested commands, tried and then saved."""
+"""A step of `gofer init`: each repository's suggested commands, tried and then saved."""
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -20,7 +20,7 @@ from subagents.testing.report import TestRequest, run_requested_tests
 from subagents.testing.suggestions import suggest_for
 
 _STEP = """
-Last step: tests
+Tests
   With a repository's commands, Gofer can test its changes and find what broke it.
   They run the repository's code, in the sandbox."""
 

@@ -15,6 +15,7 @@ from bot.terminal.console.questions import ask, ask_yes_or_no
 from bot.terminal.console.session import run_with_settings
 from bot.terminal.render.doctor import render_checks
 from bot.terminal.setup.adding import add_mirrors
+from bot.terminal.setup.agents import set_up_agents
 from bot.terminal.setup.test_commands import set_up_test_commands
 from subagents.base.errors import GoferError, UsageError
 from subagents.doctor import check_github, check_models
@@ -66,6 +67,7 @@ def walk_through() -> None:
     ask(_optional_question("GitHub token", settings.github_token), _set_up_github, hidden=True)
     ask("Organisation, owner/name or URL to mirror (Enter to skip)", _set_up_mirrors)
     set_up_test_commands()
+    set_up_agents()
     if invite:
         print_note(_NEXT_STEPS)
         print_result(f"\nInvite link: {invite}")

@@ -138,9 +138,8 @@ class MendingRound:
         attachments = (*attachments, await self._describe_pull())
         permissions = self.context.permissions.narrowed(deny=_DENIED_TO_THE_AGENT)
         context = replace(self.context, permissions=permissions, approver=None)
-        turn = turn_queue(context.engine).start(
-            context, self.conversation, Message(text, attachments)
-        )
+        message = Message(text, attachments, agent=context.settings.default_agent)
+        turn = turn_queue(context.engine).start(context, self.conversation, message)
         answer = await turn.answer()
         if self.limit.refusal or answer.error:
             raise CannotGoOn(self.limit.refusal or answer.error)

@@ -31,7 +31,7 @@ class Landlock:
             "grants": grants_for(command.mounts, launch.private / "tmp"),
             "has_host_network": command.network == "host",
             "channel": launch.channel,
-            "proxy_port": launch.proxy_port,
+            "server_port": launch.server_port,
         }
         plan_file = launch.private / "plan.json"
         plan_file.write_text(json.dumps(plan))

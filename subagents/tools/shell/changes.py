@@ -14,7 +14,7 @@ from subagents.checkouts.own_checkout import OwnCheckout
 from subagents.checkouts.shell_git import follow_shell
 from subagents.core.events import FileTouched, ShellWrote
 from subagents.git.ignored_files import ignored_among
-from subagents.tools.shell.git_rules import GitBefore, take_back_commits
+from subagents.tools.shell.git_rules import GitBefore, read_git_before, take_back_commits
 from subagents.tools.shell.mounts import Mounts
 from subagents.tools.view import WorkspaceView
 
@@ -28,6 +28,14 @@ class BeforeCommand:
     git: dict[str, GitBefore]
     # The tree of each of Gofer's own checkouts.
     snapshots: Mapping[OwnCheckout, str]
+
+
+async def state_before(
+    view: WorkspaceView, mounts: Mounts, own_checkouts: Mapping[str, OwnCheckout]
+) -> BeforeCommand:
+    git_before = await read_git_before(view, mounts)
+    snapshots = {checkout: await checkout.snapshot() for checkout in own_checkouts.values()}
+    return BeforeCommand(mounts, git_before, snapshots)
 
 
 async def prepare_checkpoint(view: WorkspaceView, mounts: Mounts, *, sandboxed: bool) -> list[str]:

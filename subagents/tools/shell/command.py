@@ -1,45 +1,25 @@
 """The tools `bash` and `install_packages`: checking a command, and recording what it changed."""
 
-import asyncio
 import re
-from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 
 from subagents.admin.asking import admin_agrees
 from subagents.base.concurrency import finish_even_if_cancelled
 from subagents.base.errors import Denied, GoferError
-from subagents.checkouts.own_checkout import OwnCheckout
-from subagents.checkouts.shell_git_folder import restore_git_settings
 from subagents.engine import Context
 from subagents.permissions.chain import RULINGS
 from subagents.sandbox.command import Network
 from subagents.secrets.redaction import REDACTED
-from subagents.testing.run_folders import open_run_folder
 from subagents.tools.execution import authorize
-from subagents.tools.shell.changes import (
-    BeforeCommand,
-    prepare_checkpoint,
-    record_changes,
-    restore_links,
-    set_aside_settings_files,
-)
-from subagents.tools.shell.environment import (
-    environment_for,
-    is_named_in,
-    repository_of,
-    repository_to_equip,
-    update_install,
-)
-from subagents.tools.shell.git_rules import hide_in_histories, read_git_before
+from subagents.tools.shell.changes import prepare_checkpoint, record_changes, state_before
+from subagents.tools.shell.confinement import check_out_mirrors, confine, walk_workspace
+from subagents.tools.shell.environment import repository_of, repository_to_equip, update_install
 from subagents.tools.shell.mounts import Mounts
 from subagents.tools.shell.running import ShellRun
 from subagents.tools.tool import Tool
 from subagents.tools.view import WorkspaceView
 
-# Up to this many mirrors are checked out even for a command that does not name them.
-_MOST_MIRRORS_UNASKED = 3
 _ONLY_READING = "[This command is allowed as reading, so every file is read only for it]"
 
 
@@ -114,12 +94,12 @@ def _require_leave_to_run_unconfined(context: Context) -> None:
 
 async def _run_unconfined(view: WorkspaceView, command: str) -> str:
     """Run a command that has been allowed outside any sandbox, and record what it changes."""
-    own_checkouts = await _check_out_mirrors(view, command)
-    walk, mounts = await _walk(view, partial(Mounts, view, own_checkouts, sandboxed=False))
+    own_checkouts = await check_out_mirrors(view, command)
+    walk, mounts = await walk_workspace(view, partial(Mounts, view, own_checkouts, sandboxed=False))
     if not mounts.secret_names.isdisjoint(_words_of(command)):
         raise Denied("Denied: the command names a file that no tool opens.")
     run = ShellRun(view, command, own_checkouts)
-    before = await _state_before(view, mounts, own_checkouts)
+    before = await state_before(view, mounts, own_checkouts)
     limit_notes = await prepare_checkpoint(view, mounts, sandboxed=False)
     try:
         await run.unconfined()
@@ -132,82 +112,19 @@ async def _run_unconfined(view: WorkspaceView, command: str) -> str:
 async def _run_confined(
     view: WorkspaceView, command: str, network: Network, *, read_only: bool
 ) -> str:
-    """Run a command that has been allowed in the sandbox.
-
-    What the command changes is checked against the rules and recorded for undo, however it ends.
-    """
-    sandbox = view.context.engine.sandbox
-    own_checkouts = await _check_out_mirrors(view, command)
+    """Run a command that has been allowed in the sandbox."""
+    own_checkouts = await check_out_mirrors(view, command)
     repository = repository_to_equip(view, command, own_checkouts)
-    async with (
-        _turn_if_needed(view, has_shared_files=bool(own_checkouts or repository)),
-        open_run_folder(view.context.settings.home) as scratch,
-    ):
-        # The environment comes first, so that its files do not count as the command's changes.
-        environment = await environment_for(view, repository, scratch)
-        plan_mounts = partial(
-            Mounts, view, own_checkouts, read_only=read_only, moves_folders=sandbox.moves_folders
-        )
-        walk, mounts = await _walk(view, plan_mounts)
-        # These notes explain the sandbox's limits, and are shown only if the command runs into one.
-        limit_notes = await hide_in_histories(view, mounts)
-        run = ShellRun(view, command, own_checkouts)
-        if read_only:
-            await run.confined(mounts, environment, network, scratch)
-            return await run.answer([], [*limit_notes, _ONLY_READING], mounts.harmless_lines)
-
-        before = await _state_before(view, mounts, own_checkouts)
-        limit_notes += await prepare_checkpoint(view, mounts, sandboxed=True)
+    run = ShellRun(view, command, own_checkouts)
+    async with confine(view, own_checkouts, repository, read_only=read_only) as confinement:
         try:
-            await run.confined(mounts, environment, network, scratch)
+            await run.confined(confinement, network)
         finally:
-            notes = set_aside_settings_files(mounts.forbidden)
-            notes += restore_links(mounts.protected_links)
-            if not sandbox.moves_folders:  # Landlock has left these git folders open.
-                for checkout in own_checkouts.values():
-                    restore_git_settings(checkout.git)
-            recording = record_changes(view, before, walk, run.write_failure())
-            notes += await finish_even_if_cancelled(recording)
-    return await run.answer(notes, limit_notes, mounts.harmless_lines)
-
-
-@asynccontextmanager
-async def _turn_if_needed(view: WorkspaceView, *, has_shared_files: bool) -> AsyncIterator[None]:
-    """Wait for the run's other commands, if this one could change files that Gofer keeps for all.
-
-    Without overlays, commands share one copy of an install. Under Landlock, one could also change a
-    git folder just as Gofer restores it for another.
-    """
-    must_wait = has_shared_files and not await view.context.engine.sandbox.has_overlays()
-    async with view.workbench.shell_turn if must_wait else nullcontext():
-        yield
-
-
-async def _check_out_mirrors(view: WorkspaceView, command: str) -> dict[str, OwnCheckout]:
-    """Return Gofer's own checkout of each mirror that the command needs, by its folder."""
-    names = _mirrors_to_check_out(view, command)
-    return {name: await view.workbench.check_out(view.mirrors[name]) for name in names}
-
-
-async def _walk(
-    view: WorkspaceView, plan_mounts: Callable[..., Mounts]
-) -> tuple[Callable[[], Mounts], Mounts]:
-    """Plan the mounts. Return the function that walks the files again in the same way, and them."""
-    mounts = await asyncio.to_thread(plan_mounts)
-    harmless = await view.harmless_among(mounts.secret_files)
-    if not harmless:
-        return plan_mounts, mounts
-    # Later walks show these files whatever they hold by then, so that undo covers them.
-    walk = partial(plan_mounts, harmless=harmless)
-    return walk, await asyncio.to_thread(walk)
-
-
-async def _state_before(
-    view: WorkspaceView, mounts: Mounts, own_checkouts: Mapping[str, OwnCheckout]
-) -> BeforeCommand:
-    git_before = await read_git_before(view, mounts)
-    snapshots = {checkout: await checkout.snapshot() for checkout in own_checkouts.values()}
-    return BeforeCommand(mounts, git_before, snapshots)
+            confinement.write_failure = run.write_failure()
+    limit_notes = confinement.limit_notes
+    if read_only:
+        limit_notes.append(_ONLY_READING)
+    return await run.answer(confinement.notes, limit_notes, confinement.mounts.harmless_lines)
 
 
 def _require_runnable(command: str) -> None:
@@ -221,18 +138,6 @@ def _require_runnable(command: str) -> None:
 def _words_of(command: str) -> list[str]:
     """Split a command roughly, at spaces, slashes, quotes and operators, to find file names."""
     return re.split(r"[\s/'\"<>|&;()=]+", command)
-
-
-def _mirrors_to_check_out(view: WorkspaceView, command: str) -> list[str]:
-    """Return the mirrors that a command names.
-
-    All are returned if the workspace has only a few mirrors and no checkout, or is itself a mirror.
-    Checking out every one of many mirrors would make even `ls` take minutes.
-    """
-    are_few = not view.checkouts and len(view.mirrors) <= _MOST_MIRRORS_UNASKED
-    if are_few or "." in view.mirrors:
-        return list(view.mirrors)
-    return [name for name in view.mirrors if is_named_in(command, name)]
 
 
 BASH = Tool(

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
+from dataclasses import replace
 
 from subagents.base.errors import GoferError
 from subagents.base.process import run_process
@@ -13,11 +13,10 @@ from subagents.base.text import listed, strip_colours
 from subagents.checkouts.own_checkout import OwnCheckout
 from subagents.inputs.logs.command_output import failure_first, without_progress
 from subagents.sandbox.causes import describe_refusal
-from subagents.sandbox.command import Command, Mount, MountKind, Network, SandboxError
+from subagents.sandbox.command import Network, SandboxError
 from subagents.sandbox.sandbox import UNATTENDED_VARIABLES
 from subagents.secrets.files import redact_file
-from subagents.tools.shell.environment import ShellEnvironment
-from subagents.tools.shell.mounts import Mounts
+from subagents.tools.shell.confinement import Confinement, real_start_folder
 from subagents.tools.view import WorkspaceView
 
 MAX_OUTPUT_BYTES = 4_000_000
@@ -56,37 +55,19 @@ class ShellRun:
         self._output = bytearray()
         self._notes: list[str] = []
 
-    async def confined(
-        self, mounts: Mounts, environment: ShellEnvironment, network: Network, scratch: Path
-    ) -> None:
+    async def confined(self, confinement: Confinement, network: Network) -> None:
         """Run the command in the sandbox."""
-        context = self._view.context
-        sandbox = context.engine.sandbox
-        shown = mounts.for_sandbox()
-        folder = self._view.root if sandbox.moves_folders else self._real_start_folder()
-        # That folder can hold further checkouts, in which a rule may hide even names.
-        is_folder_of_checkouts = folder == self._view.workbench.store.trees
-        if is_folder_of_checkouts and not context.permissions.read_guards:
-            shown.append(Mount(MountKind.LISTABLE, folder, folder))
-        settings = context.settings
-        command = Command(
-            script=self._command,
-            folder=folder,
-            mounts=[*shown, *environment.mounts],
-            home=environment.home,
-            scratch=scratch,
-            timeout=settings.test_timeout if network == "registries" else settings.shell_timeout,
-            network=network,
-            variables=environment.variables,
-            services=environment.services,
-        )
+        sandbox = self._view.context.engine.sandbox
+        settings = self._view.context.settings
+        timeout = settings.test_timeout if network == "registries" else settings.shell_timeout
+        command = replace(confinement.command(self._command, timeout), network=network)
         with self._noting_a_stop(command.timeout):
             ending = await sandbox.run(command, self._keep)
             self._note_ending(ending.code, is_truncated=ending.is_truncated)
             if ending.refused_hosts:
                 self._notes.append(f"[{describe_refusal(ending.refused_hosts)}]")
         if self.failure:
-            self._notes += environment.notes
+            self._notes += confinement.environment.notes
         if not sandbox.moves_folders and b"Permission denied" in self._output:
             self._notes.append(_LANDLOCK_REFUSES)
 
@@ -97,7 +78,7 @@ class ShellRun:
         with self._noting_a_stop(timeout):
             process = await run_process(
                 ["bash", "-c", _UNCONFINED_SCRIPT, "bash", self._command],
-                cwd=self._real_start_folder(),
+                cwd=real_start_folder(self._view, self._own_checkouts),
                 env=inherited | UNATTENDED_VARIABLES,
                 timeout=timeout,
                 consume=self._keep,
@@ -162,14 +143,6 @@ class ShellRun:
         end = clean(text[-_SHOWN_AT_EACH_END - _MARGIN :])
         gap = f"[{len(text) - 2 * _SHOWN_AT_EACH_END:,} characters left out]"
         return f"{start[:_SHOWN_AT_EACH_END]}\n{gap}\n{end[-_SHOWN_AT_EACH_END:]}"
-
-    def _real_start_folder(self) -> Path:
-        """Return where the command starts if no folder can be shown at another path."""
-        if "." in self._own_checkouts:
-            return self._own_checkouts["."].path
-        if self._own_checkouts:
-            return self._view.workbench.store.trees
-        return self._view.root
 
     def _keep(self, data: bytes) -> bool:
         """Keep a piece of the output, and return whether there is room for more."""

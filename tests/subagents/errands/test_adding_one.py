@@ -6,7 +6,7 @@ import sys
 import mcp_types
 import pytest
 
-from bot.terminal.mcp import McpHandlers
+from bot.terminal.mcp import served_tools
 from subagents import errands
 from subagents.settings import load_settings
 from tests.support.agents import take_turn
@@ -63,7 +63,7 @@ async def test_an_agent_calls_it(add_errand, model, new_context):
 
 async def test_an_mcp_client_calls_it(add_errand, new_context):
     add_errand()
-    server = McpHandlers((await new_context()).engine)
+    server = served_tools((await new_context()).engine)
 
     listed = {tool.name: tool for tool in (await server.list_tools()).tools}
     call = mcp_types.CallToolRequestParams(name=CALL[0], arguments=CALL[1])

@@ -56,8 +56,8 @@ def supervise(plan: dict[str, Any]) -> int:
     channel.set_inheritable(False)
     loopback = PrivateLoopback()
     with loopback.open_socket() as listener:
-        if plan["proxy_port"]:
-            listener.bind(("127.0.0.1", plan["proxy_port"]))
+        if plan["server_port"]:
+            listener.bind(("127.0.0.1", plan["server_port"]))
             listener.listen()
             socket.send_fds(channel, [b"."], [listener.fileno()])
     # An orphan then becomes this process's child, so none can slip away.

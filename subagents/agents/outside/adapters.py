@@ -1,0 +1,172 @@
+"""What each well-known agent has to be told, so that it needs only its command."""
+
+import json
+import re
+import shutil
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from subagents.base.errors import UsageError
+from subagents.settings import Settings
+from subagents.settings.model_names import ModelName, Provider, parse_model
+from subagents.settings.models import chat_model_of, is_local, providers
+
+# Gofer's own limits end a call of its tools, so an agent's limit only has to be longer.
+_TOOL_SECONDS = 86_400
+_KEY_ADVICE = {
+    "anthropic": "ANTHROPIC_API_KEY",
+    "openai": "OPENAI_API_KEY (or OPENAI_BASE_URL for a local server)",
+}
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """Where an agent finds its model in one run."""
+
+    url: str
+    # The agent takes this for a key. It is good only at `url`, and only during the run.
+    token: str
+    model: ModelName
+    is_local: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Adapter:
+    """One kind of agent."""
+
+    title: str
+    # `gofer init` suggests this name for its table.
+    name: str = ""
+    # Its command has one of these as a program or a package. The first is the usual one.
+    programs: tuple[str, ...] = ()
+    # These make it speak ACP, and are added to a command that has no arguments.
+    arguments: tuple[str, ...] = ()
+    providers: tuple[Provider, ...] = ("anthropic", "openai")
+    # This returns its own variables, beside those that the providers' SDKs read.
+    variables: Callable[[Endpoint], dict[str, str]] = lambda endpoint: {}
+
+
+def _claude_variables(endpoint: Endpoint) -> dict[str, str]:
+    return {
+        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+        # Nobody sees a session's title, which would cost a call.
+        "CLAUDE_CODE_DISABLE_TERMINAL_TITLE": "1",
+        "MCP_TOOL_TIMEOUT": str(_TOOL_SECONDS * 1000),
+    }
+
+
+def _codex_variables(endpoint: Endpoint) -> dict[str, str]:
+    provider = {"name": "Gofer", "base_url": f"{endpoint.url}/v1", "env_key": "OPENAI_API_KEY"}
+    config = {
+        "model": endpoint.model.name,
+        "model_provider": "gofer",
+        "model_providers": {"gofer": provider},
+        "web_search": "disabled",
+        "analytics": {"enabled": False},
+    }
+    return {
+        "CODEX_CONFIG": json.dumps(config),
+        "MODEL_PROVIDER": "gofer",
+        # Its own sandbox cannot be set up inside Gofer's.
+        "INITIAL_AGENT_MODE": "agent-full-access",
+    }
+
+
+def _opencode_variables(endpoint: Endpoint) -> dict[str, str]:
+    model = endpoint.model
+    provider: dict[str, object] = {
+        "options": {"baseURL": f"{endpoint.url}/v1", "apiKey": endpoint.token},
+        "models": {model.name: {}},
+    }
+    provider_name: str = model.provider
+    if endpoint.is_local:  # Its `openai` provider needs the Responses API.
+        provider_name = "gofer"
+        provider["npm"] = "@ai-sdk/openai-compatible"
+    config = {
+        "model": f"{provider_name}/{model.name}",
+        "enabled_providers": [provider_name],
+        "provider": {provider_name: provider},
+        "share": "disabled",
+        # The sandbox decides which folders it sees, and leaves it no web.
+        "permission": {"external_directory": "allow", "webfetch": "deny"},
+        "experimental": {"mcp_timeout": _TOOL_SECONDS * 1000},
+        "agent": {"title": {"disable": True}},
+        # Gofer's undo covers its edits.
+        "snapshot": False,
+    }
+    return {
+        "OPENCODE_CONFIG_CONTENT": json.dumps(config),
+        "OPENCODE_DISABLE_AUTOUPDATE": "1",
+        "OPENCODE_DISABLE_LSP_DOWNLOAD": "1",
+        "OPENCODE_DISABLE_MODELS_FETCH": "1",
+    }
+
+
+ADAPTERS = (
+    Adapter(
+        title="Claude Code",
+        name="claude",
+        programs=("claude-agent-acp", "claude-code-acp"),
+        providers=("anthropic",),
+        variables=_claude_variables,
+    ),
+    Adapter(
+        title="Codex",
+        name="codex",
+        programs=("codex-acp",),
+        providers=("openai",),
+        variables=_codex_variables,
+    ),
+    Adapter(
+        title="OpenCode",
+        name="opencode",
+        programs=("opencode", "opencode-ai"),
+        arguments=("acp",),
+        variables=_opencode_variables,
+    ),
+    Adapter(title="Gemini CLI", programs=("gemini", "gemini-cli"), providers=()),
+)
+_OTHER_AGENT = Adapter(title="This agent")
+
+
+def adapter_for(command: Sequence[str]) -> Adapter:
+    """Return the adapter of the well-known agent that `command` starts, or else a plain one."""
+    for word in command:
+        package = re.match(r".*/node_modules/(?:@[^/]+/)?([^/.][^/]*)", word)
+        program = package[1] if package else word.rpartition("/")[2].partition("@")[0]
+        for adapter in ADAPTERS:
+            if program in adapter.programs:
+                return adapter
+    return _OTHER_AGENT
+
+
+def installed_adapters() -> list[Adapter]:
+    """Return the adapters that Gofer can serve, and whose usual program is on the PATH."""
+    return [each for each in ADAPTERS if each.providers and shutil.which(each.programs[0])]
+
+
+def models_for(settings: Settings, adapter: Adapter, wanted: str | None) -> list[ModelName]:
+    """Return the model that the agent is told to use, then one of each other provider it may call.
+
+    That is `wanted`, or else the chat model. Raises UsageError if Gofer lacks its provider.
+    """
+    if not adapter.providers:
+        raise UsageError(
+            f"{adapter.title} needs a provider that Gofer lacks: it has only Anthropic, OpenAI and "
+            "servers that speak as OpenAI does. Use another agent."
+        )
+    usable = [provider for provider in providers(settings) if provider in adapter.providers]
+    if not usable:
+        keys = " or ".join(_KEY_ADVICE[provider] for provider in adapter.providers)
+        raise UsageError(f"{adapter.title} needs a provider that Gofer has no key for. Set {keys}.")
+    models = [chat_model_of(settings, provider) for provider in usable]
+    named = wanted or settings.model
+    first = parse_model(named) if named else models[0]
+    if first.provider not in usable:
+        if wanted:
+            raise UsageError(f"{adapter.title} cannot use {first.name} here. Name another model.")
+        first = models[0]
+    # The operator of a local model has not agreed to send its work elsewhere.
+    if is_local(settings, first):
+        return [first]
+    return [first, *(model for model in models if model.provider != first.provider)]

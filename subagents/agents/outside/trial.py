@@ -1,0 +1,31 @@
+"""A trial start of an outside agent, in an empty folder and with no task."""
+
+from subagents.agents.outside.consent import require_sandbox
+from subagents.agents.outside.process import START_SECONDS, AgentProcess
+from subagents.base.errors import LimitError
+from subagents.engine import Context
+from subagents.sandbox.command import Command
+from subagents.testing.run_folders import open_run_folder
+
+
+async def try_start(context: Context, name: str) -> str:
+    """Start the agent `name`, and say which it is and what model it gets. Raises GoferError."""
+
+    def refuse_call() -> None:
+        raise LimitError("It called a model before it had a task. Install another release of it.")
+
+    process = AgentProcess(context, name, refuse_call)
+    await require_sandbox(context)
+    async with open_run_folder(context.settings.home) as scratch:
+        home = context.engine.sandbox.home_in(scratch / "home")
+        command = Command(
+            script="",
+            folder=home.target,
+            mounts=[],
+            home=home,
+            scratch=scratch,
+            timeout=2 * START_SECONDS,
+        )
+        async with process.started(command, client=object()):
+            await process.open_session()
+    return f"{process.title}, on {process.models[0].name}"
