@@ -16,7 +16,7 @@ from bot.discord.interaction.bot import BaseBot, Interaction
 from bot.discord.interaction.feature import Feature
 from bot.discord.interaction.responses import parse_action, report_failure, tell
 from bot.discord.live.front_end import DiscordFrontEnd
-from subagents.agents.subagent_run import load_outside_loop
+from subagents.agents.subagent_run import load_outside_agents
 from subagents.background import Background
 from subagents.settings import Settings
 
@@ -68,7 +68,7 @@ class Gofer(BaseBot, discord.AutoShardedClient):
             await self.add_cog(feature(self))
         await self.engine.runner.warm_up()
         if self.engine.settings.agents:
-            await load_outside_loop()
+            await load_outside_agents()
         await self.tree.sync()
 
     async def connect(self, *, reconnect: bool = True) -> None:

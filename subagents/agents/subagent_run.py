@@ -199,7 +199,7 @@ class SubagentRun:
         name = self._agent.name
         if name not in context.settings.agents:  # A pipeline's worker has settings of its own.
             raise UsageError(f"There is no [agents.{name}] in gofer.toml here. Add it.")
-        await load_outside_loop()
+        await asyncio.to_thread(import_heavy, "subagents.agents.outside.loop")
         from subagents.agents.outside.loop import OutsideLoop
 
         return OutsideLoop(
@@ -252,9 +252,10 @@ async def load_loop() -> None:
     await asyncio.to_thread(import_heavy, "subagents.agents.loop")
 
 
-async def load_outside_loop() -> None:
-    """Import what drives an outside agent, in a thread."""
-    await asyncio.to_thread(import_heavy, "subagents.agents.outside.loop")
+async def load_outside_agents() -> None:
+    """Import all that an outside agent needs, so that the first one starts as soon as any other."""
+    modules = ("loop", "protocol.task", "tool_server")
+    await asyncio.to_thread(import_heavy, *(f"subagents.agents.outside.{name}" for name in modules))
 
 
 async def delegate(context: Context, caller: Position, assignment: Assignment) -> AgentResult:

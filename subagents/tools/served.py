@@ -18,7 +18,6 @@ from subagents.tools.tool import Tool
 
 log = logging.getLogger(__name__)
 
-SERVER_NAME = "gofer"
 # This runs a tool with a call's arguments, as whoever the server acts for.
 RunTool = Callable[[Tool[Any], Mapping[str, Any]], Awaitable[types.CallToolResult]]
 
@@ -37,7 +36,7 @@ class ServedTools:
 
     def server(self, instructions: str) -> Server[Any]:
         return Server(
-            SERVER_NAME,
+            "gofer",
             version=version("goferbot"),
             instructions=instructions,
             on_list_tools=self.list_tools,

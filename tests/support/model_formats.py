@@ -3,6 +3,10 @@
 import json
 
 
+class FreeText(str):
+    """The input of a custom tool of the Responses API, which is not JSON."""
+
+
 def _pieces(text):
     return [text[start : start + 20] for start in range(0, len(text), 20)]
 
@@ -105,8 +109,13 @@ def _responses(model, reply, text, calls, tokens):
         item |= {"status": "completed"}
         add(item, {"content": []}, "output_text.delta", content_index=0, delta=text, logprobs=[])
     for call_id, name, arguments in calls:
+        if isinstance(arguments, FreeText):
+            item = {"type": "custom_tool_call", "id": f"ctc_{len(items)}", "call_id": call_id}
+            item |= {"name": name, "input": arguments}
+            add(item, {"input": ""}, "custom_tool_call_input.delta", delta=arguments)
+            continue
         item = {"type": "function_call", "id": f"fc_{len(items)}", "call_id": call_id, "name": name}
-        item["arguments"] = _encoded(arguments)
+        item |= {"arguments": _encoded(arguments), "status": "completed"}
         add(item, {"arguments": ""}, "function_call_arguments.delta", delta=item["arguments"])
 
     reason = {"length": "max_output_tokens", "refusal": "content_filter"}.get(reply.stop)

@@ -11,6 +11,12 @@ from subagents.settings import Settings
 from subagents.settings.model_names import ModelName, Provider, parse_model
 from subagents.settings.models import chat_model_of, is_local, providers
 
+# An agent gets these of Gofer's tools, from a server of this name. None of them posts or pushes.
+SERVER_NAME = "gofer"
+SERVED_TOOLS = (
+    *("git_log", "git_show", "git_blame", "git_diff", "radar", "find_issues", "read_issue"),
+    *("run_tests", "flaky", "bisect", "prove"),
+)
 # Gofer's own limits end a call of its tools, so an agent's limit only has to be longer.
 _TOOL_SECONDS = 86_400
 _KEY_ADVICE = {
@@ -42,6 +48,8 @@ class Adapter:
     # These make it speak ACP, and are added to a command that has no arguments.
     arguments: tuple[str, ...] = ()
     providers: tuple[Provider, ...] = ("anthropic", "openai")
+    # This is the advice if it exits as it starts.
+    requirement: str = ""
     # This returns its own variables, beside those that the providers' SDKs read.
     variables: Callable[[Endpoint], dict[str, str]] = lambda endpoint: {}
 
@@ -49,8 +57,6 @@ class Adapter:
 def _claude_variables(endpoint: Endpoint) -> dict[str, str]:
     return {
         "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
-        # Nobody sees a session's title, which would cost a call.
-        "CLAUDE_CODE_DISABLE_TERMINAL_TITLE": "1",
         "MCP_TOOL_TIMEOUT": str(_TOOL_SECONDS * 1000),
     }
 
@@ -108,6 +114,7 @@ ADAPTERS = (
         name="claude",
         programs=("claude-agent-acp", "claude-code-acp"),
         providers=("anthropic",),
+        requirement="It needs Node 22 or later on Gofer's PATH.",
         variables=_claude_variables,
     ),
     Adapter(
@@ -115,6 +122,7 @@ ADAPTERS = (
         name="codex",
         programs=("codex-acp",),
         providers=("openai",),
+        requirement="It needs Node 22 or later on Gofer's PATH.",
         variables=_codex_variables,
     ),
     Adapter(

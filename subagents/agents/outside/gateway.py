@@ -5,39 +5,23 @@ import hmac
 import logging
 import os
 import socket
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
 from functools import partial
-from typing import Any
 
-import httpx2
-import mcp_types
 from aiohttp import web
 from aiohttp.typedefs import Handler
-from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 
 from subagents.base.concurrency import finish_even_if_cancelled
 from subagents.base.errors import describe_any_failure
+from subagents.base.imports import import_heavy
 from subagents.engine import Context
 from subagents.runner.relay.forwarding import Relay, error_response
 from subagents.runner.relay.requests import CHAT_COMPLETIONS, MESSAGES, RESPONSES, Api, BadRequest
 from subagents.sandbox.command import LoopbackServer
 from subagents.sandbox.sandbox import free_port
 from subagents.settings.model_names import ModelName
-from subagents.tools.catalog import builtin_tools, useless_tools
-from subagents.tools.execution import execute
-from subagents.tools.served import ServedTools, text_result
-from subagents.tools.tool import Tool
 
-# None of these posts, pushes or edits.
-SERVED_TOOLS = (
-    *("git_log", "git_show", "git_blame", "git_diff", "radar", "find_issues", "read_issue"),
-    *("run_tests", "flaky", "bisect", "prove"),
-)
-_INSTRUCTIONS = (
-    "Facts about the team's repositories: their history, conflicts with other people's work, "
-    "and their tests. Paths here start at the workspace."
-)
 _APIS = {
     "/v1/messages": MESSAGES,
     "/v1/chat/completions": CHAT_COMPLETIONS,
@@ -50,7 +34,6 @@ _SHUTDOWN_SECONDS = 0.01
 # What is wrong with a request is for the agent to read, and not for the operator's log.
 _quiet_log = logging.getLogger(f"{__name__}.http")
 _quiet_log.disabled = True
-logging.getLogger("mcp.server").setLevel(logging.CRITICAL)
 
 
 class Gateway:
@@ -72,6 +55,8 @@ class Gateway:
         self._before_call = before_call
         self._fail = fail
         self._relay: Relay | None = None
+        # An agent that is being ended gets nothing more.
+        self.is_open = True
         self.server = LoopbackServer(free_port(), self._serve)
         self.url = f"http://127.0.0.1:{self.server.port}"
         self.token = f"gofer-run-{os.urandom(24).hex()}"
@@ -113,18 +98,12 @@ class Gateway:
         app.router.add_post("/v1/messages/count_tokens", relay.count_tokens)
 
     async def _add_tools(self, app: web.Application, stack: AsyncExitStack) -> None:
-        context = self._context
-        names = set(SERVED_TOOLS) - await useless_tools(context)
-        tools = [tool for tool in builtin_tools(context.settings) if tool.name in names]
-        served = ServedTools(tools, context.permissions, self._run_tool, context.redact)
-        stack.push_async_callback(served.aclose)
-        manager = StreamableHTTPSessionManager(
-            served.server(_INSTRUCTIONS), json_response=True, stateless=True
+        await asyncio.to_thread(import_heavy, "subagents.agents.outside.tool_server")
+        from subagents.agents.outside.tool_server import serve_tools
+
+        app.router.add_route(
+            "*", "/mcp", await stack.enter_async_context(serve_tools(self._context))
         )
-        await stack.enter_async_context(manager.run())
-        # The SDK's server is an ASGI application, which this client calls within the process.
-        client = httpx2.AsyncClient(transport=httpx2.ASGITransport(manager.handle_request))
-        app.router.add_route("*", "/mcp", partial(_call_tools, client))
 
     @web.middleware
     async def _guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
@@ -133,6 +112,8 @@ class Gateway:
         given = key.removeprefix("Bearer ").encode(errors="replace")
         if not hmac.compare_digest(given, self.token.encode()):
             return error_response(web.HTTPUnauthorized.status_code, "That is not this run's token.")
+        if not self.is_open:
+            return error_response(web.HTTPPaymentRequired.status_code, "This run has ended.")
         try:
             return await handler(request)
         except (web.HTTPException, ConnectionError):
@@ -146,19 +127,3 @@ class Gateway:
     async def _call_model(self, relay: Relay, api: Api, request: web.Request) -> web.StreamResponse:
         self._before_call()
         return await relay.forward(api, request)
-
-    async def _run_tool(
-        self, tool: Tool[Any], arguments: Mapping[str, Any]
-    ) -> mcp_types.CallToolResult:
-        result = await execute(self._context, tool, arguments)
-        return text_result(result.text, is_error=result.status != "ok")
-
-
-async def _call_tools(client: httpx2.AsyncClient, request: web.Request) -> web.Response:
-    """Hand a request to the MCP server, and return its answer."""
-    answer = await client.request(
-        request.method, str(request.url), headers=request.raw_headers, content=await request.read()
-    )
-    content_type = answer.headers.get("content-type", "application/json")
-    headers = {"content-type": content_type}
-    return web.Response(status=answer.status_code, body=answer.content, headers=headers)

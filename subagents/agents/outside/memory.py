@@ -51,9 +51,10 @@ class AgentMemory:
         with suppress(FileNotFoundError, ValueError, TypeError):
             self.state = SessionState(**json.loads(self._file.read_bytes()))
 
-    async def catch_up(self, session_id: str, *, is_reloaded: bool) -> str:
+    async def catch_up(self, session_id: str) -> str:
         """Return the turns that the session has missed, and note that it now has them."""
         turns = await self._visible_turns()
+        is_reloaded = session_id == self.state.session_id
         known = set(self.state.known_turns) if is_reloaded else set()
         missed = [turn for turn in turns if turn.status != "running" and turn.id not in known]
         # The oldest turn that has not ended is the one that the agent works for.

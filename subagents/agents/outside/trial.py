@@ -1,7 +1,8 @@
 """A trial start of an outside agent, in an empty folder and with no task."""
 
 from subagents.agents.outside.consent import require_sandbox
-from subagents.agents.outside.process import START_SECONDS, AgentProcess
+from subagents.agents.outside.process import AgentProcess
+from subagents.agents.outside.protocol.session import START_SECONDS, AgentSession
 from subagents.base.errors import LimitError
 from subagents.engine import Context
 from subagents.sandbox.command import Command
@@ -24,8 +25,9 @@ async def try_start(context: Context, name: str) -> str:
             mounts=[],
             home=home,
             scratch=scratch,
-            timeout=2 * START_SECONDS,
+            timeout=3 * START_SECONDS,
         )
-        async with process.started(command, client=object()):
-            await process.open_session()
-    return f"{process.title}, on {process.models[0].name}"
+        async with process.started(command) as transport:
+            session = AgentSession(process, transport, client=object())
+            async with session.opened(command.folder):
+                return f"{session.title or 'it'} would use {process.models[0].name}"

@@ -10,7 +10,7 @@ from typing import Any
 
 from acp import schema
 
-from subagents.agents.outside.gateway import SERVED_TOOLS
+from subagents.agents.outside.adapters import SERVED_TOOLS, SERVER_NAME
 from subagents.agents.outside.transport import Flood
 from subagents.base.text import one_line, shorten
 from subagents.core.events import (
@@ -26,7 +26,6 @@ from subagents.core.events import (
 )
 from subagents.engine import Context
 from subagents.runner.messages import valid_unicode
-from subagents.tools.served import SERVER_NAME
 
 MOST_CHARACTERS = 200_000
 MOST_EVENTS = 5000
@@ -38,8 +37,8 @@ _LONGEST_THOUGHT = 4000
 # This much of a text is redacted before its start is shown.
 _MOST_CHARACTERS_REDACTED = 20_000
 _STREAM_EVERY_SECONDS = 0.05
-# Agents name a server's tool as `mcp__gofer__prove`, `mcp.gofer.prove` or `gofer_prove`.
-_GOFERS_TOOL = re.compile(rf"(?:mcp\W*_*)?{SERVER_NAME}[_./]+(?:{'|'.join(SERVED_TOOLS)})")
+# Agents name a server's tool as `mcp__gofer__prove`, `gofer: prove` or `gofer_prove`.
+_GOFERS_TOOL = re.compile(rf"(?:mcp\W*_*)?{SERVER_NAME}[_./: ]+(?:{'|'.join(SERVED_TOOLS)})")
 
 ToolUpdate = schema.ToolCallStart | schema.ToolCallProgress | schema.ToolCallUpdate
 
@@ -243,7 +242,8 @@ class Updates:
         self._context.emit(ToolFinished(span, call_id, call.kind, status, seconds, summary, result))
         # Whether an edit has worked is told by the files, and not by the agent.
         if call.kind in EDITING_KINDS and status in ("error", "denied"):
-            self._context.emit(ShellWrote(span, f"{summary}: {one_line(result) or 'it failed.'}"))
+            reason = " ".join(result.replace("```", "").split()) or "it failed."
+            self._context.emit(ShellWrote(span, f"{summary}: {reason}"))
 
     def _describe(self, call: ReportedCall) -> str:
         """Return a call's command or title, with its file if the title does not name that."""
