@@ -7,6 +7,7 @@ import hashlib
 import json
 import logging
 import sys
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import fields, replace
 from functools import partial
@@ -29,9 +30,11 @@ from subagents.settings.schema import Settings
 from subagents.store.database import Database
 
 if TYPE_CHECKING:
+    import httpx2
     from pydantic_ai.models import Model
 
     from subagents.runner.gate import ModelGate
+    from subagents.runner.relay.forwarding import Relay
     from subagents.runner.retirement import Retirement
 
 T = TypeVar("T")
@@ -53,6 +56,7 @@ class Runner:
         self._settings = settings
         self._database = database
         self._clients: dict[ModelName, asyncio.Future[Model]] = {}
+        self._relay_clients: dict[str, httpx2.AsyncClient] = {}
         self._requests: SharedTasks[StoredAnswer] = SharedTasks()
 
     @property
@@ -68,6 +72,21 @@ class Runner:
         from subagents.runner.gate import ModelGate
 
         return ModelGate(context, names, first, self._client, stream=stream)
+
+    async def relay(self, context: BaseContext, models: Sequence[ModelName]) -> Relay:
+        """Return the relay for one run of an outside agent. All runs share its connections."""
+        await asyncio.to_thread(import_heavy, "subagents.runner.relay.forwarding")
+        from subagents.runner.providers import address_of, http_client
+        from subagents.runner.relay.forwarding import Relay
+
+        for model in models:
+            if model.provider not in self._relay_clients:
+                # Pricing one token loads the price table now, off the event loop.
+                await asyncio.to_thread(price, model, 1, 1)
+                client = await asyncio.to_thread(http_client, address_of(model, self._settings))
+                self._relay_clients.setdefault(model.provider, client)
+        clients = {model.provider: self._relay_clients[model.provider] for model in models}
+        return Relay(context, models, clients)
 
     async def ask(self, context: BaseContext, prompt: Prompt[T]) -> T:
         """Return a typed answer that passed the prompt's check, or raise ModelError.
@@ -122,6 +141,8 @@ class Runner:
         return retirement_of(name, client, self._settings)
 
     async def aclose(self) -> None:
+        for relay_client in self._relay_clients.values():
+            await relay_client.aclose()
         for client in await asyncio.gather(*self._clients.values(), return_exceptions=True):
             if not isinstance(client, BaseException):
                 from subagents.runner.providers import disconnect

@@ -27,6 +27,8 @@ def _anthropic(model, reply, text, calls, tokens):
     stops = {"length": "max_tokens", "refusal": "refusal", "": "tool_use" if calls else "end_turn"}
     ending = {"stop_reason": stops[reply.stop], "stop_sequence": None}
     usage = {"input_tokens": tokens[0], "output_tokens": tokens[1]}
+    if reply.cached_tokens:
+        usage["cache_read_input_tokens"] = reply.cached_tokens
     head = {"id": "msg_1", "type": "message", "role": "assistant", "model": model, "usage": usage}
 
     events = [("message_start", {"message": head | {"content": []}})]

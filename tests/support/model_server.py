@@ -27,6 +27,7 @@ class Say:
     stop: str = ""  # "length" or "refusal"
     delay: float = 0
     tokens: tuple[int, int] | None = None
+    cached_tokens: int = 0  # Anthropic's format reports these as read from its cache.
     breaks_off: bool = False  # The connection is closed half-way.
     pause: float = 0  # Seconds between the events of a stream.
     # Tokens spent on thinking, out of the request's limit, unless the request turns it off.

@@ -17,8 +17,8 @@ SERVED_TOOLS = (
     *("git_log", "git_show", "git_blame", "git_diff", "radar", "find_issues", "read_issue"),
     *("run_tests", "flaky", "bisect", "prove"),
 )
-# Gofer's own limits end a call of its tools, so an agent's limit only has to be longer.
-_TOOL_SECONDS = 86_400
+# Gofer answers a call of its tools sooner than this, if only to say that it is still running.
+_TOOL_SECONDS = 300
 _KEY_ADVICE = {
     "anthropic": "ANTHROPIC_API_KEY",
     "openai": "OPENAI_API_KEY (or OPENAI_BASE_URL for a local server)",

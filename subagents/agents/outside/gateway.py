@@ -13,7 +13,6 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from subagents.base.concurrency import finish_even_if_cancelled
-from subagents.base.errors import describe_any_failure
 from subagents.base.imports import import_heavy
 from subagents.engine import Context
 from subagents.runner.relay.forwarding import Relay, error_response
@@ -73,7 +72,7 @@ class Gateway:
                 app = web.Application(
                     middlewares=[self._guard], client_max_size=_MOST_REQUEST_BYTES
                 )
-                await self._add_models(app, stack)
+                await self._add_models(app)
                 await self._add_tools(app, stack)
                 runner = web.AppRunner(
                     app,
@@ -89,10 +88,9 @@ class Gateway:
         except Exception as error:
             self._fail(error)
 
-    async def _add_models(self, app: web.Application, stack: AsyncExitStack) -> None:
-        relay = await asyncio.to_thread(Relay, self._context, self._models)
+    async def _add_models(self, app: web.Application) -> None:
+        relay = await self._context.engine.runner.relay(self._context, self._models)
         self._relay = relay
-        stack.push_async_callback(relay.aclose)
         for path, api in _APIS.items():
             app.router.add_post(path, partial(self._call_model, relay, api))
         app.router.add_post("/v1/messages/count_tokens", relay.count_tokens)
@@ -115,14 +113,18 @@ class Gateway:
         if not self.is_open:
             return error_response(web.HTTPPaymentRequired.status_code, "This run has ended.")
         try:
-            return await handler(request)
+            response = await handler(request)
         except (web.HTTPException, ConnectionError):
             raise
         except BadRequest as error:
-            return error_response(web.HTTPBadRequest.status_code, str(error))
+            response = error_response(web.HTTPBadRequest.status_code, str(error))
         except Exception as error:
             self._fail(error)
-            return error_response(web.HTTPPaymentRequired.status_code, describe_any_failure(error))
+            response = error_response(web.HTTPPaymentRequired.status_code, "This run has ended.")
+        # No error can follow a stream that has begun, so that is broken off.
+        if request.writer.output_size and not response.prepared and request.transport:
+            request.transport.close()
+        return response
 
     async def _call_model(self, relay: Relay, api: Api, request: web.Request) -> web.StreamResponse:
         self._before_call()

@@ -184,6 +184,8 @@ def _choose_repository(view: WorkspaceView, task: str, earlier: str | None) -> R
 
 def _mirrors_for(view: WorkspaceView, task: str, home_folder: str | None) -> list[str]:
     """Return the mirrors to check out for the agent. Raise if it would see no repository."""
+    if not (view.context.scope.repositories or view.context.scope.whole_workspace):
+        raise UsageError("There is no repository here for it to work in. Add one with /repo add.")
     wanted = {*mirrors_to_check_out(view, task), *view.workbench.own, home_folder}
     mirrors = [folder for folder in view.mirrors if folder in wanted]
     if view.mirrors and not (mirrors or view.checkouts):
@@ -194,15 +196,16 @@ def _mirrors_for(view: WorkspaceView, task: str, home_folder: str | None) -> lis
 def _command_for(confinement: Confinement, memory: AgentMemory) -> Command:
     """Return the shell's command, but with the agent's own home, and starting in its repository."""
     sandbox = confinement.view.context.engine.sandbox
+    # The run's own time limit holds, which pauses while a person is asked.
+    command = replace(
+        confinement.command(script="", timeout=math.inf),
+        folder=confinement.folder_of(memory.state.repository or "."),
+        home=sandbox.home_in(memory.home),
+    )
+    if not confinement.environment.has_install:
+        return command
     installs_home = confinement.environment.home
     if sandbox.moves_folders:
         installs_home = replace(installs_home, target=_INSTALLS_HOME)
     script = _LINK_INSTALLS_HOME.format(shlex.quote(str(installs_home.target)))
-    # The run's own time limit holds, which pauses while a person is asked.
-    command = confinement.command(script, timeout=math.inf)
-    return replace(
-        command,
-        folder=confinement.folder_of(memory.state.repository or "."),
-        home=sandbox.home_in(memory.home),
-        mounts=[*command.mounts, installs_home],
-    )
+    return replace(command, script=script, mounts=[*command.mounts, installs_home])

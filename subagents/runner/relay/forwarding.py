@@ -17,7 +17,7 @@ from subagents.core.events import ModelCalled
 from subagents.core.limits import NoRoomForReply, PlannedCall
 from subagents.core.usage import Usage
 from subagents.runner.faults import Fault, diagnose, is_billed
-from subagents.runner.providers import address_of, http_client, reply_room
+from subagents.runner.providers import address_of, reply_room
 from subagents.runner.records import record
 from subagents.runner.relay.replies import ReplyReader
 from subagents.runner.relay.requests import (
@@ -32,7 +32,7 @@ from subagents.runner.retries import rooms_to_try
 from subagents.runner.sending import REPLY_TIMEOUT_FACTOR
 from subagents.runner.window import context_share_of
 from subagents.secrets.redaction import REDACTED
-from subagents.settings.model_names import ModelName, parse_model
+from subagents.settings.model_names import ModelName, Provider, parse_model
 
 # The relay sets these itself, or they would choose another account than the operator's.
 _DROPPED_HEADERS = {
@@ -65,6 +65,9 @@ class _Exchange:
     # This stands if the agent hangs up, or the run is stopped.
     fault: Fault | None = _STOPPED
     is_billed: bool = True
+    # The end of a stream waits until the call is counted, so that the agent's next call finds the
+    # limits up to date.
+    ending: bytes = b""
 
 
 class Relay:
@@ -73,14 +76,16 @@ class Relay:
     The first of `models` is the one that the agent has been told to use.
     """
 
-    def __init__(self, context: BaseContext, models: Sequence[ModelName]) -> None:
-        """Create the clients, which blocks."""
+    def __init__(
+        self,
+        context: BaseContext,
+        models: Sequence[ModelName],
+        clients: Mapping[Provider, httpx2.AsyncClient],
+    ) -> None:
         self._context = context
         self._models = models
+        self._clients = clients
         self._screen = RequestScreen(context.redact)
-        self._clients = {
-            model.provider: http_client(address_of(model, context.settings)) for model in models
-        }
         self._latest: _Exchange | None = None
 
     @property
@@ -88,10 +93,6 @@ class Relay:
         """Return why the latest request for the work itself failed, if it did."""
         fault = self._latest.fault if self._latest else None
         return None if fault in (None, _STOPPED) else self._context.redact(str(fault))
-
-    async def aclose(self) -> None:
-        for client in self._clients.values():
-            await client.aclose()
 
     async def count_tokens(self, http: web.Request) -> web.Response:
         """Answer with an estimate, so that nothing reaches a provider without being counted."""
@@ -141,6 +142,8 @@ class Relay:
                 await self._record(exchange, time.monotonic() - started)
         if exchange.fault and exchange.fault.is_of_account:
             raise ModelError(str(exchange.fault))
+        if response.prepared:
+            await response.write_eof(exchange.ending)
         return response
 
     async def _exchange(self, exchange: _Exchange) -> web.StreamResponse:
@@ -163,12 +166,15 @@ class Relay:
                 if not upstream.is_success:
                     return await self._pass_refusal(exchange, upstream)
                 if "event-stream" in upstream.headers.get("content-type", ""):
-                    return await _pass_stream(exchange, upstream)
-                return await _pass_document(exchange, upstream)
+                    response = await _pass_stream(exchange, upstream)
+                else:
+                    response = await _pass_document(exchange, upstream)
         except (httpx2.HTTPError, TimeoutError) as error:
             exchange.fault = diagnose(error, request.model, address)
             exchange.is_billed = bool(exchange.reply.text) or is_billed(error)
             return error_response(web.HTTPBadGateway.status_code, str(exchange.fault))
+        exchange.fault = None
+        return response
 
     def _headers(self, model: ModelName, given: Mapping[str, str]) -> dict[str, str]:
         """Return the agent's headers, with the real key in the place of the run's token."""
@@ -207,9 +213,6 @@ class Relay:
         reply = exchange.reply
         model = exchange.request.model
         reported = reply.usage
-        # An agent may hang up as soon as it has the reply's last event.
-        if reply.is_complete:
-            exchange.fault = None
         if reply.is_complete and reported.input_tokens:
             call.used = usage_of(model, reported)
         elif exchange.is_billed:
@@ -233,25 +236,18 @@ class Relay:
 
 
 async def _pass_stream(exchange: _Exchange, upstream: httpx2.Response) -> web.StreamResponse:
-    """Hand each piece of a stream to the agent as it arrives."""
+    """Hand each piece of a stream to the agent as it arrives, except for its ending."""
     response = web.StreamResponse(headers=_reply_headers(upstream))
-    transport = exchange.http.transport
-    try:
-        await response.prepare(exchange.http)
-        async for chunk in upstream.aiter_bytes():
-            exchange.reply.read_events(chunk)
-            _require_no_redaction(exchange)
+    await response.prepare(exchange.http)
+    async for chunk in upstream.aiter_bytes():
+        exchange.reply.read_events(chunk)
+        _require_no_redaction(exchange)
+        if exchange.reply.is_complete:
+            exchange.ending += chunk
+        else:
             await response.write(chunk)
-        if not exchange.reply.is_complete:
-            raise httpx2.ReadError("The stream ended before the reply did.")
-        await response.write_eof()
-    except ConnectionError:
-        pass  # The agent has hung up.
-    except BaseException:
-        # No other response can follow one that has begun.
-        if transport:
-            transport.close()
-        raise
+    if not exchange.reply.is_complete:
+        raise httpx2.ReadError("The stream ended before the reply did.")
     return response
 
 

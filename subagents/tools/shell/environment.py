@@ -36,6 +36,8 @@ class ShellEnvironment:
     mounts: list[Mount] = field(default_factory=list)
     variables: dict[str, str] = field(default_factory=dict)
     services: Sequence[str] = ()
+    # Whether the home is that of an install.
+    has_install: bool = False
     # These explain to the agent why packages may be missing, if the command fails.
     notes: list[str] = field(default_factory=list)
 
@@ -101,6 +103,7 @@ async def environment_for(
         install = await _choose_install(view, work, environment.notes)
         if install:
             await _Lending(view, work, install, files, scratch).add_to(environment)
+            environment.has_install = True
     return environment
 
 

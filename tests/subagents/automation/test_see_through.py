@@ -8,6 +8,7 @@ from subagents.automation.see_through.following import Follower
 from tests.support.agents import call
 from tests.support.chat import appears, from_bot, mention
 from tests.support.mirrors import mirror_of
+from tests.support.outside import robot_does
 from tests.support.refunds import OPENING, Agent, edit, start_refunds, write
 from tests.support.team import shown, until
 
@@ -17,11 +18,18 @@ def dollars():
     return 1
 
 
+@pytest.fixture
+def outside_script():
+    return None
+
+
 @pytest.fixture(autouse=True)
-def _settings_first(request, sandbox, model, set_env, dollars):
+def _settings_first(request, sandbox, model, set_env, dollars, outside_script):
     set_env(GOFER_SEE_THROUGH_BUDGET=dollars)
     set_env(GOFER_ALLOW="edit_file,write_file,run_tests", GOFER_SEE_THROUGH_ROUNDS=2)
     start_refunds(request.getfixturevalue("on_github"))
+    if outside_script:
+        robot_does(outside_script, default=True)
 
 
 @pytest.fixture
@@ -82,6 +90,23 @@ async def test_it_stops_rather_than_cheat(on_github, followed, team, replies, wo
     assert words in said.replace("\\", "") and "no longer seen through" in said
     assert bool(from_bot(team)[-1].attachments) == (len(replies) > 1)
     assert (on_github.pulls[0]["head"]["sha"], on_github.pulls[0]["draft"]) == (head, True)
+
+
+@pytest.mark.parametrize(
+    "outside_script",
+    [
+        'write(".github/workflows/ci.yml" if os.path.exists("NEWS") else "NEWS", "on: []"); say("Done.")'
+    ],
+)
+async def test_the_default_outside_agent_does_its_rounds_under_the_same_checks(on_github, followed):
+    turn_red(on_github)
+    assert "Round 1" in await followed()
+    head = on_github.pulls[0]["head"]["sha"]
+    assert on_github.repo.git("show", f"{head}:NEWS") == "on: []"
+
+    turn_red(on_github)
+    assert "touches CI's files" in (await followed()).replace("\\", "")
+    assert on_github.pulls[0]["head"]["sha"] == head
 
 
 async def test_a_failure_that_main_has_too_is_not_its_own(on_github, followed, model):

@@ -1,5 +1,7 @@
 import json
+import shlex
 from dataclasses import replace
+from unittest.mock import ANY
 
 import pytest
 from hypothesis import given
@@ -10,6 +12,7 @@ from subagents.settings.saving import save_repo_commands, save_variables
 from subagents.settings.sources import read_dotenv
 from tests.support.discord_server import BOT_ID, MESSAGE_CONTENT_FLAG, TOKEN
 from tests.support.model_server import Fail, Say
+from tests.support.outside import add_agent, robot_does
 from tests.support.projects import configure
 from tests.support.repos import Repo
 
@@ -179,3 +182,29 @@ def test_commands_join_a_gofer_toml_however_it_is_laid_out(tmp_path, text):
     assert after.repos["web"].write and replace(after, repos=before.repos) == before
     kept = [line for line in text.splitlines() if "{" not in line]
     assert all(line in file.read_bytes().decode() for line in kept)
+
+
+async def test_the_agents_that_are_installed_are_offered_tried_and_saved(
+    sandbox, init, command, workspace, tmp_path, monkeypatch
+):
+    robot_does("")
+    robot = shlex.join(load_settings().agents["robot"].command)
+    (tmp_path / "home/gofer.toml").write_text("# Mine\n")
+    for name, script in {"opencode": robot, "claude-agent-acp": "exit 1", "gemini": ""}.items():
+        (tmp_path / "robot" / name).write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / "robot" / name).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}/robot:/usr/bin:/bin")
+
+    ran = await init("", KEY, workspace, "", "", *("y", "n"), "y")
+
+    assert "Try Claude Code" in ran.err and "Gemini" not in ran.err
+    assert {name: each.command for name, each in load_settings().agents.items()} == {
+        "opencode": ("opencode", "acp")
+    }
+    assert "OpenCode" not in (await init("", "", "", "", "", "n")).err
+    add_agent("gemini", ["gemini", "--acp"])
+    checks = (await command("doctor", "--json")).json["checks"]
+    assert [(each["status"], each["detail"]) for each in checks if each["name"] == "agents"] == [
+        ("ok", "opencode starts in the sandbox: Scripted 1.0 would use claude-sonnet-5-5"),
+        ("failed", ANY),
+    ]
