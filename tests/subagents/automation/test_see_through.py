@@ -94,15 +94,13 @@ async def test_it_stops_rather_than_cheat(on_github, followed, team, replies, wo
 
 @pytest.mark.parametrize(
     "outside_script",
-    [
-        'write(".github/workflows/ci.yml" if os.path.exists("NEWS") else "NEWS", "on: []"); say("Done.")'
-    ],
+    ['write(".github/workflows/a" if os.path.exists("NEWS") else "NEWS", "x"); say("Done.")'],
 )
 async def test_the_default_outside_agent_does_its_rounds_under_the_same_checks(on_github, followed):
     turn_red(on_github)
     assert "Round 1" in await followed()
     head = on_github.pulls[0]["head"]["sha"]
-    assert on_github.repo.git("show", f"{head}:NEWS") == "on: []"
+    assert on_github.repo.git("show", f"{head}:NEWS") == "x"
 
     turn_red(on_github)
     assert "touches CI's files" in (await followed()).replace("\\", "")

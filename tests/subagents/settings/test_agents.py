@@ -41,7 +41,7 @@ def test_with_subagents_off_the_chat_agent_keeps_the_buttons(load):
         ('[agents.a]\ncommand = "a"\n[agents.A]\ncommand = "a"\n', "that name is taken"),
         ('[agents."my agent"]\ncommand = "a"\n', "cannot have an agent called 'my agent'"),
         (
-            'agents.a = {command = "a", default = true}\nagents.b = {command = "b", default = true}',
+            '[agents]\na = {command = "a", default = true}\nb = {command = "b", default = true}',
             "default = true for a and b",
         ),
     ],

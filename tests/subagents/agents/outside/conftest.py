@@ -2,11 +2,14 @@ import pytest
 
 from tests.support.agents import take_turn
 from tests.support.outside import robot_does
+from tests.support.repos import Repo
 
 
 @pytest.fixture(autouse=True)
-def api(sandbox, model, make_repo, open_profile):
-    return make_repo("api", {"app.py": "old\n", "vault/prices.csv": "42\n"})
+def api(sandbox, model, make_repo, workspace, open_profile):
+    origin = make_repo("../origin", {"app.py": "old\n", "vault/prices.csv": "42\n"})
+    origin.git("clone", "-q", ".", str(workspace / "api"))
+    return Repo(workspace / "api")
 
 
 @pytest.fixture

@@ -15,6 +15,7 @@ from tests.support.outside import robot_does
 from tests.support.projects import configure, propose
 from tests.support.tools import Person, only
 
+IN_DISCORD = {"guild_id": "1", "channel_id": "7"}
 WRITES = 'write("app.py", "new\\n"); say("Done.")'
 
 
@@ -113,16 +114,12 @@ async def test_under_standard_one_approval_covers_its_work_in_a_checkout(api, ru
     configure(write=True)
     person = Person()
 
-    answer = await run(
-        'sh("echo 1 > a; echo 2 > b");' + WRITES,
-        change=asking(person),
-        guild_id="1",
-        channel_id="7",
-    )
+    answer = await run('sh("touch a b");' + WRITES, change=asking(person), **IN_DISCORD)
 
     assert [request.summary for request in person.asked] == [
         "Start robot in Gofer's own checkout of api"
     ]
+    assert answer.error is None
     assert [file.path for file in answer.cards[0].files] == ["a", "app.py", "b"]
     assert api.git("status", "--porcelain") == ""
 
@@ -229,7 +226,7 @@ async def test_it_has_the_installed_environment(each_sandbox, run):
     )
     script = 'say(sh("lint; cat ~/.cache/pm/a ~/.tool/b; mkdir -p ~/.cache/agent"))'
 
-    answers = [await run(script, "reloads", guild_id="1", channel_id="7") for _turn in range(2)]
+    answers = [await run(script, "reloads", **IN_DISCORD) for _turn in range(2)]
 
     assert [answer.text for answer in answers] == ["Asia/Tokyo\ncached\ntool"] * 2
 
