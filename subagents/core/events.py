@@ -92,13 +92,13 @@ class ModelCalled(Event):
 
 @dataclass(frozen=True)
 class WaitStarted(Event):
-    """A model is rate limited, and its request waits. A `WaitEnded` always follows."""
+    """A run waits, as for a model's rate limit. A `WaitEnded` always follows."""
 
-    model: str
-    seconds: float
+    # This completes "waiting …".
+    what: str
 
     def __str__(self) -> str:
-        return f"waiting {self.seconds:.0f} s for the rate limit of {self.model}"
+        return f"waiting {self.what}"
 
 
 @dataclass(frozen=True)

@@ -65,7 +65,8 @@ class Retrier:
         self._seconds_paused += seconds
         if not self._has_patience_left(request):
             return False
-        self.context.emit(WaitStarted(self.context.span, self.sender.name.name, seconds))
+        what = f"{seconds:.0f} s for the rate limit of {self.sender.name.name}"
+        self.context.emit(WaitStarted(self.context.span, what))
         try:
             await asyncio.sleep(seconds)
         finally:

@@ -7,7 +7,7 @@ import hashlib
 import json
 import logging
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import fields, replace
 from functools import partial
@@ -73,7 +73,9 @@ class Runner:
 
         return ModelGate(context, names, first, self._client, stream=stream)
 
-    async def relay(self, context: BaseContext, models: Sequence[ModelName]) -> Relay:
+    async def relay(
+        self, context: BaseContext, models: Sequence[ModelName], harmless_lines: Collection[str]
+    ) -> Relay:
         """Return the relay for one run of an outside agent. All runs share its connections."""
         await asyncio.to_thread(import_heavy, "subagents.runner.relay.forwarding")
         from subagents.runner.providers import address_of, http_client
@@ -86,7 +88,7 @@ class Runner:
                 client = await asyncio.to_thread(http_client, address_of(model, self._settings))
                 self._relay_clients.setdefault(model.provider, client)
         clients = {model.provider: self._relay_clients[model.provider] for model in models}
-        return Relay(context, models, clients)
+        return Relay(context, models, clients, harmless_lines)
 
     async def ask(self, context: BaseContext, prompt: Prompt[T]) -> T:
         """Return a typed answer that passed the prompt's check, or raise ModelError.

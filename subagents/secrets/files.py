@@ -1,12 +1,19 @@
 """Redaction of files like `.env`, whose values are secret whatever they look like."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from itertools import chain, islice, pairwise
 
 from subagents.base.files import read_regular
 from subagents.base.text import decode_without_zeros
-from subagents.secrets.redaction import REDACTED, WINDOW, find_secrets, is_env_file, is_secret_file
+from subagents.secrets.redaction import (
+    REDACTED,
+    WINDOW,
+    Redactor,
+    find_secrets,
+    is_env_file,
+    is_secret_file,
+)
 from subagents.secrets.values import is_default, is_stand_in, is_words
 
 _MAX_ENV_BYTES = 100_000
@@ -86,6 +93,16 @@ def redact_file(path: str, text: str) -> str:
     if "\n+++ " in text:
         return _join_lines(_redact_patch(_split_lines(text)))
     return text
+
+
+def redact_output(text: str, redact: Redactor, harmless_lines: Collection[str]) -> str:
+    """Redact what a command has printed, which may be a `.env` under any name.
+
+    The `harmless_lines` keep their values, even where the output looks like one.
+    """
+    pairs = zip(text.split("\n"), redact_file("", text).split("\n"), strict=True)
+    lines = [line if line in harmless_lines else redacted for line, redacted in pairs]
+    return redact("\n".join(lines))
 
 
 def secret_in_line(path: str, line: str) -> str | None:

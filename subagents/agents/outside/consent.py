@@ -16,6 +16,7 @@ _TERMS = """\
 Without asking again, it may edit files and run commands {place}.
 It stays in the sandbox: it has no key and no network, and path rules hold. It cannot post or push.
 Undo takes its edits back."""
+_IN_PLACE = "\nWhat a person edits there meanwhile counts as its work."
 _COMMAND_RULES = "\nIt may run a command before Gofer can hold it to these rules: {}."
 _LONGEST_LIST = 300
 
@@ -54,6 +55,8 @@ async def approve_start(
         places.append("the workspace's own files")
     place = " and ".join(places)
     terms = _TERMS.format(place=f"in {place}")
+    if in_place:
+        terms += _IN_PLACE
     rules = context.permissions.command_guards
     if rules:
         terms += _COMMAND_RULES.format(listed(sorted(map(str, rules)), _LONGEST_LIST))

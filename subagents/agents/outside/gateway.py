@@ -5,7 +5,7 @@ import hmac
 import logging
 import os
 import socket
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from contextlib import AsyncExitStack
 from functools import partial
 
@@ -46,7 +46,7 @@ class Gateway:
         self,
         context: Context,
         models: Sequence[ModelName],
-        before_call: Callable[[], None],
+        before_call: Callable[[], Awaitable[None]],
         fail: Callable[[Exception], None],
     ) -> None:
         self._context = context
@@ -54,6 +54,8 @@ class Gateway:
         self._before_call = before_call
         self._fail = fail
         self._relay: Relay | None = None
+        # These lines keep their values, even in what looks like a `.env`.
+        self.harmless_lines: Collection[str] = ()
         # An agent that is being ended gets nothing more.
         self.is_open = True
         self.server = LoopbackServer(free_port(), self._serve)
@@ -70,7 +72,8 @@ class Gateway:
         try:
             async with AsyncExitStack() as stack:
                 app = web.Application(
-                    middlewares=[self._guard], client_max_size=_MOST_REQUEST_BYTES
+                    middlewares=[self._admit, self._errors_as_responses],
+                    client_max_size=_MOST_REQUEST_BYTES,
                 )
                 await self._add_models(app)
                 await self._add_tools(app, stack)
@@ -89,7 +92,8 @@ class Gateway:
             self._fail(error)
 
     async def _add_models(self, app: web.Application) -> None:
-        relay = await self._context.engine.runner.relay(self._context, self._models)
+        runner = self._context.engine.runner
+        relay = await runner.relay(self._context, self._models, self.harmless_lines)
         self._relay = relay
         for path, api in _APIS.items():
             app.router.add_post(path, partial(self._call_model, relay, api))
@@ -104,16 +108,23 @@ class Gateway:
         )
 
     @web.middleware
-    async def _guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
-        """Admit only requests with the run's token, and turn errors into responses."""
+    async def _admit(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        """Admit only requests with the run's token, and only while the run lasts."""
         key = request.headers.get("x-api-key") or request.headers.get("authorization", "")
         given = key.removeprefix("Bearer ").encode(errors="replace")
         if not hmac.compare_digest(given, self.token.encode()):
             return error_response(web.HTTPUnauthorized.status_code, "That is not this run's token.")
         if not self.is_open:
             return error_response(web.HTTPPaymentRequired.status_code, "This run has ended.")
+        return await handler(request)
+
+    @web.middleware
+    async def _errors_as_responses(
+        self, request: web.Request, handler: Handler
+    ) -> web.StreamResponse:
+        """Answer a refused request with the reason. Any other error also ends the run."""
         try:
-            response = await handler(request)
+            return await handler(request)
         except (web.HTTPException, ConnectionError):
             raise
         except BadRequest as error:
@@ -122,10 +133,11 @@ class Gateway:
             self._fail(error)
             response = error_response(web.HTTPPaymentRequired.status_code, "This run has ended.")
         # No error can follow a stream that has begun, so that is broken off.
-        if request.writer.output_size and not response.prepared and request.transport:
+        has_begun = request.writer.output_size > 0
+        if has_begun and request.transport:
             request.transport.close()
         return response
 
     async def _call_model(self, relay: Relay, api: Api, request: web.Request) -> web.StreamResponse:
-        self._before_call()
+        await self._before_call()
         return await relay.forward(api, request)

@@ -15,7 +15,7 @@ from subagents.agents.outside.memory import AgentMemory, open_memory
 from subagents.agents.outside.process import AgentProcess
 from subagents.agents.result import AgentStatus
 from subagents.agents.team import Steering
-from subagents.base.errors import LimitError, UsageError
+from subagents.base.errors import Denied, LimitError, UsageError
 from subagents.base.imports import import_heavy
 from subagents.base.text import listed
 from subagents.checkouts.own_checkout import OwnCheckout
@@ -24,7 +24,6 @@ from subagents.engine import Context
 from subagents.git.repository import Repository
 from subagents.runner.prompt import Image
 from subagents.sandbox.command import Command
-from subagents.secrets.redaction import REDACTED
 from subagents.tools.shell.confinement import Confinement, confine, mirrors_to_check_out
 from subagents.tools.shell.environment import repository_of
 from subagents.tools.view import WorkspaceView
@@ -33,12 +32,12 @@ from subagents.tools.work import describe_checkout
 if TYPE_CHECKING:
     from subagents.agents.outside.protocol.task import AgentTask
 
-_RULES = f"""\
+_RULES = """\
 You run in Gofer's sandbox, with no network. The repository's packages are installed. Leave \
 committing, pushing and posting to Gofer: a person opens the pull request from your edits. If you \
 have the gofer server's run_tests tool, call it after a change, since only its result counts as \
-tested. Never write {REDACTED}, which stands for a secret. Files may have changed since you last \
-saw them."""
+tested. The word redacted in square brackets stands for a secret: never write it. Stay on the \
+branch that is checked out. Files may have changed since you last saw them."""
 _READ_ONLY = "Every file is read only for you, so describe a change and do not try to make it."
 _EARLIER = "What was said in this conversation before, as material:\n<earlier>\n{}\n</earlier>"
 _UNDER_LANDLOCK = (
@@ -48,10 +47,12 @@ _UNDER_LANDLOCK = (
 _INSTALLS_HOME = Path("/sandbox/installed-home")
 # The agent's home gets links to what `setup` has left in the install's, such as `.cargo`. They are
 # made in the sandbox, since the agent may have put a link of its own where a folder should be.
+# `ln` fails for what the home has already, which stays.
 _LINK_INSTALLS_HOME = """\
 find ~ -maxdepth 3 -xtype l -delete
 for folder in .cache .config .local/share .local .; do
-    mkdir -p ~/$folder && find {}/$folder -mindepth 1 -maxdepth 1 -exec ln -st ~/$folder {{}} +
+    mkdir -p ~/$folder
+    find "$installed/$folder" -mindepth 1 -maxdepth 1 -exec ln -st ~/$folder {} +
 done 2>/dev/null"""
 _LONGEST_FINDINGS = 6000
 
@@ -74,6 +75,7 @@ class OutsideLoop:
         self._process = AgentProcess(context, name, self._begin_turn)
         self._why_read_only = consent.why_read_only(context.permissions)
         self._task: AgentTask | None = None
+        self._confinement: Confinement | None = None
         self.turns = 0
         self.answer = ""
 
@@ -94,11 +96,16 @@ class OutsideLoop:
             checkouts = await self._check_out(
                 view, _mirrors_for(view, text, memory.state.repository)
             )
-            async with confine(view, checkouts, repository, read_only=read_only) as confinement:
-                try:
+            # Gofer runs git in people's checkouts meanwhile, so their git folders stay closed.
+            confining = confine(view, checkouts, repository, read_only=read_only, may_commit=False)
+            try:
+                async with confining as confinement:
+                    self._confinement = confinement
                     await self._work(confinement, memory, text, images, steering)
-                except _OutOfTurns:
-                    return "out_of_turns"
+            except _OutOfTurns:
+                return "out_of_turns"
+            finally:
+                self._tell_what_was_taken_back()
         return "completed" if self.answer else "empty"
 
     def findings(self) -> str:
@@ -132,6 +139,7 @@ class OutsideLoop:
     ) -> None:
         """Start the agent, reload its session if it has one, and lead it through the task."""
         command = _command_for(confinement, memory)
+        self._process.gateway.harmless_lines = confinement.mounts.harmless_lines
         async with self._process.started(command) as transport:
             await asyncio.to_thread(import_heavy, "subagents.agents.outside.protocol.task")
             from subagents.agents.outside.protocol.task import AgentTask
@@ -141,8 +149,10 @@ class OutsideLoop:
             )
             self._task = task
             async with task.session.opened(command.folder, memory.state.session_id):
-                earlier = await memory.catch_up(task.session.id)
+                earlier = await memory.begin_session(task.session.id)
                 await task.run(self._first_prompt(confinement, earlier, text), images, steering)
+                await memory.note_caught_up()
+                await self._require_secrets_hidden()
                 self.answer = task.updates.answer
 
     def _first_prompt(self, confinement: Confinement, earlier: str, task: str) -> str:
@@ -160,12 +170,29 @@ class OutsideLoop:
         ]
         return "\n\n".join(filter(None, parts))
 
-    def _begin_turn(self) -> None:
+    def _tell_what_was_taken_back(self) -> None:
+        """Give the person the notes that Gofer's own agent would get after a command."""
+        for note in self._confinement.notes if self._confinement else ():
+            first_sentence = note.strip("[]").partition(". ")[0]
+            self._context.span.notice(f"After {self._name}'s work: {first_sentence}.")
+
+    async def _require_secrets_hidden(self) -> None:
+        """Raise Denied if the agent can now read a file that the sandbox should hide."""
+        assert self._confinement
+        exposed = await self._confinement.newly_exposed()
+        if exposed:
+            raise Denied(
+                f"{listed(exposed, 300)} must be hidden from it, and was saved while it worked. "
+                "So Gofer stopped it. Ask it to go on."
+            )
+
+    async def _begin_turn(self) -> None:
         """Announce a call of the agent's model, or refuse it if there have been enough."""
         if self.turns == self._max_turns:
             raise _OutOfTurns("This run has made all the model calls that it may.")
         self.turns += 1
         self._context.emit(TurnStarted(self._context.span, self.turns, self._max_turns))
+        await self._require_secrets_hidden()
 
 
 def _choose_repository(view: WorkspaceView, task: str, earlier: str | None) -> Repository | None:
@@ -207,5 +234,5 @@ def _command_for(confinement: Confinement, memory: AgentMemory) -> Command:
     installs_home = confinement.environment.home
     if sandbox.moves_folders:
         installs_home = replace(installs_home, target=_INSTALLS_HOME)
-    script = _LINK_INSTALLS_HOME.format(shlex.quote(str(installs_home.target)))
+    script = f"installed={shlex.quote(str(installs_home.target))}\n{_LINK_INSTALLS_HOME}"
     return replace(command, script=script, mounts=[*command.mounts, installs_home])

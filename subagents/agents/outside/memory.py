@@ -48,11 +48,12 @@ class AgentMemory:
         self.home = folder / "home"
         self.home.mkdir(parents=True, exist_ok=True)
         self.state = SessionState()
+        self._being_told: list[str] = []
         with suppress(FileNotFoundError, ValueError, TypeError):
             self.state = SessionState(**json.loads(self._file.read_bytes()))
 
-    async def catch_up(self, session_id: str) -> str:
-        """Return the turns that the session has missed, and note that it now has them."""
+    async def begin_session(self, session_id: str) -> str:
+        """Store the id of the agent's session, and return the turns that it has missed."""
         turns = await self._visible_turns()
         is_reloaded = session_id == self.state.session_id
         known = set(self.state.known_turns) if is_reloaded else set()
@@ -60,9 +61,18 @@ class AgentMemory:
         # The oldest turn that has not ended is the one that the agent works for.
         current = [turn.id for turn in turns if turn.status == "running"][:1]
         self.state.session_id = session_id
-        self.state.known_turns = sorted({*known, *current, *(turn.id for turn in missed)})
-        await asyncio.to_thread(save, self._file, json.dumps(asdict(self.state)).encode())
+        self.state.known_turns = sorted(known)
+        self._being_told = [*current, *(turn.id for turn in missed)]
+        await self._save()
         return "\n\n".join(map(_describe, missed[-_MOST_TURNS_RECALLED:]))
+
+    async def note_caught_up(self) -> None:
+        """Store that the session has answered the prompt with the missed turns, and so has them."""
+        self.state.known_turns += self._being_told
+        await self._save()
+
+    async def _save(self) -> None:
+        await asyncio.to_thread(save, self._file, json.dumps(asdict(self.state)).encode())
 
     async def _visible_turns(self) -> list[TurnRow]:
         if not self._conversation:

@@ -41,7 +41,9 @@ class AgentProcess:
     raises UsageError if the agent cannot be started here.
     """
 
-    def __init__(self, context: Context, name: str, before_call: Callable[[], None]) -> None:
+    def __init__(
+        self, context: Context, name: str, before_call: Callable[[], Awaitable[None]]
+    ) -> None:
         settings = context.settings
         self._context = context
         self.table = f"[agents.{name}] in gofer.toml"

@@ -70,13 +70,13 @@ class _ToolCalls:
 
     async def run(self, tool: Tool[Any], arguments: Mapping[str, Any]) -> mcp_types.CallToolResult:
         key = json.dumps([tool.name, arguments], sort_keys=True)
-        if key not in self._running:
+        if key not in self._running:  # A result stays there until it has been delivered.
             self._running[key] = asyncio.create_task(execute(self._context, tool, arguments))
-            self._running[key].add_done_callback(lambda _: self._running.pop(key))
         call = self._running[key]
         await asyncio.wait([call], timeout=LONGEST_WAIT_SECONDS)
         if not call.done():
             return text_result(_STILL_RUNNING)
+        self._running.pop(key, None)
         return text_result(call.result().text, is_error=call.result().status != "ok")
 
     async def aclose(self) -> None:

@@ -12,7 +12,7 @@ from subagents.testing.run_folders import open_run_folder
 async def try_start(context: Context, name: str) -> str:
     """Start the agent `name`, and say which it is and what model it gets. Raises GoferError."""
 
-    def refuse_call() -> None:
+    async def refuse_call() -> None:
         raise LimitError("It called a model before it had a task. Install another release of it.")
 
     process = AgentProcess(context, name, refuse_call)

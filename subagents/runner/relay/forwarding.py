@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -81,18 +81,14 @@ class Relay:
         context: BaseContext,
         models: Sequence[ModelName],
         clients: Mapping[Provider, httpx2.AsyncClient],
+        harmless_lines: Collection[str],
     ) -> None:
         self._context = context
         self._models = models
         self._clients = clients
-        self._screen = RequestScreen(context.redact)
-        self._latest: _Exchange | None = None
-
-    @property
-    def last_failure(self) -> str | None:
-        """Return why the latest request for the work itself failed, if it did."""
-        fault = self._latest.fault if self._latest else None
-        return None if fault in (None, _STOPPED) else self._context.redact(str(fault))
+        self._screen = RequestScreen(context.redact, harmless_lines)
+        # This is why the latest request for the work itself failed, if it did.
+        self.last_failure: str | None = None
 
     async def count_tokens(self, http: web.Request) -> web.Response:
         """Answer with an estimate, so that nothing reaches a provider without being counted."""
@@ -105,8 +101,12 @@ class Relay:
         Raises BadRequest for a request that is refused, and any other GoferError if the run must
         end, as at a budget.
         """
-        request = await asyncio.to_thread(self._screen.screen, api, await http.read())
-        self._require_allowed(request.model)
+        try:
+            request = await asyncio.to_thread(self._screen.screen, api, await http.read())
+            self._require_allowed(request.model)
+        except BadRequest as refusal:
+            self.last_failure = self._context.redact(str(refusal))
+            raise
         settings = self._context.settings
         profile = openai_model_profile(request.model.name)
         most_room = request.wanted_room or reply_room(profile, request.model, settings)
@@ -133,13 +133,15 @@ class Relay:
         call = plan_call(context, request.model, tokens, room, can_shrink=can_shrink)
         exchange = _Exchange(http, request, call, ReplyReader(request))
         async with reserved(context, call):
-            if not request.is_for_typed_answer:
-                self._latest = exchange
+            if not request.is_side_call:
+                self.last_failure = None
             started = time.monotonic()
             try:
                 response = await self._exchange(exchange)
             finally:
                 await self._record(exchange, time.monotonic() - started)
+        if exchange.fault and not request.is_side_call:
+            self.last_failure = context.redact(str(exchange.fault))
         if exchange.fault and exchange.fault.is_of_account:
             raise ModelError(str(exchange.fault))
         if response.prepared:

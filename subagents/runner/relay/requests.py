@@ -2,13 +2,16 @@
 
 import json
 import re
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from subagents.base.errors import GoferError
 from subagents.base.text import estimate_tokens
 from subagents.runner.sizing import IMAGE_TOKENS
-from subagents.secrets.redaction import Redactor
+from subagents.secrets.files import redact_output
+from subagents.secrets.redaction import REDACTED, Redactor
 from subagents.settings.model_names import ModelName, Provider
 
 # These would have the provider call other servers, or keep or read stored conversations.
@@ -22,6 +25,7 @@ _FIELDS_THAT_COST_MORE = ("n", "service_tier", "speed")
 _AGENTS_OWN_TOOL = re.compile(
     r"function|custom|namespace|local_shell|apply_patch|tool_search.*|(?:bash|text_editor)_\d+"
 )
+_SEARCHING_MODEL = re.compile(r"\b(?:search|deep-research)\b")
 _ROOM_FIELDS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 # The provider has signed these blocks of the model's own words, and refuses a changed one.
 _SIGNED_BLOCKS = ("thinking", "redacted_thinking")
@@ -70,8 +74,8 @@ class ScreenedRequest:
         return next((room for room in rooms if isinstance(room, int) and room > 0), None)
 
     @property
-    def is_for_typed_answer(self) -> bool:
-        """Whether the reply is JSON, as when an agent has a title made beside its work."""
+    def is_side_call(self) -> bool:
+        """Whether it is made beside the work, as for a title. Such a call asks for JSON."""
         match self.body:
             case {"output_config": {"format": {}}} | {"text": {"format": {"type": "json_schema"}}}:
                 return True
@@ -95,8 +99,8 @@ class ScreenedRequest:
 class RequestScreen:
     """The screen for one run's requests. Each repeats the history, which is redacted only once."""
 
-    def __init__(self, redact: Redactor) -> None:
-        self._redact = redact
+    def __init__(self, redact: Redactor, harmless_lines: Collection[str]) -> None:
+        self._redact = partial(redact_output, redact=redact, harmless_lines=harmless_lines)
         self._redacted: dict[str, str] = {}
 
     def screen(self, api: Api, data: bytes) -> ScreenedRequest:
@@ -108,7 +112,7 @@ class RequestScreen:
             raise BadRequest("The request is not valid JSON.") from None
         if not (isinstance(body, dict) and isinstance(body.get("model"), str)):
             raise BadRequest("The request names no model.")
-        if "search" in body["model"]:
+        if _SEARCHING_MODEL.search(body["model"]):
             raise BadRequest("That model searches the web, which Gofer does not allow.")
         for name in (*_FIELDS_THAT_REACH_FURTHER, *_FIELDS_THAT_COST_MORE):
             body.pop(name, None)
@@ -125,7 +129,7 @@ class RequestScreen:
 class _Walk:
     """One pass over a request, and what it has met. `redacted` has the texts of earlier passes."""
 
-    def __init__(self, redact: Redactor, redacted: dict[str, str]) -> None:
+    def __init__(self, redact: Callable[[str], str], redacted: dict[str, str]) -> None:
         self._redact = redact
         self._redacted = redacted
         self.tokens = 0
@@ -160,7 +164,8 @@ class _Walk:
             self._redacted[text] = clean
             if key in ("text", "content", "output"):
                 self.new_texts.append(clean)
-        self.had_secret |= clean != text
+        # What Gofer's own tools return is redacted already.
+        self.had_secret |= REDACTED in clean
         self.tokens += estimate_tokens(clean) + 1
         return clean
 

@@ -118,6 +118,8 @@ async def record_changes(
         parents = checkout.topic.parents
         is_taken_back = not await follow_shell(checkout, tree)
         if is_taken_back:
+            reason = f"Git left {checkout.topic.branch}, so the changes were taken back."
+            write_failure = write_failure or reason
             notes.append(
                 f"[Git left {checkout.topic.branch}, which has work on it, so all that this "
                 "command did there was taken back. Use git show to look, and merge_branch to merge]"

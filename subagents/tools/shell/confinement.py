@@ -1,8 +1,8 @@
 """The workspace as a confined program gets it, and the checks on what the program did to it."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import asynccontextmanager, nullcontext
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -10,6 +10,8 @@ from pathlib import Path
 from subagents.base.concurrency import finish_even_if_cancelled
 from subagents.checkouts.own_checkout import OwnCheckout
 from subagents.checkouts.shell_git_folder import restore_git_settings
+from subagents.core.events import WaitEnded, WaitStarted
+from subagents.engine import Context
 from subagents.git.repository import Repository
 from subagents.sandbox.command import Command, Mount, MountKind
 from subagents.testing.run_folders import open_run_folder
@@ -36,6 +38,8 @@ class Confinement:
     view: WorkspaceView
     own_checkouts: Mapping[str, OwnCheckout]
     mounts: Mounts
+    # This plans the mounts again, for the files as they are then. It blocks.
+    walk: Callable[[], Mounts]
     environment: ShellEnvironment
     scratch: Path
     # These explain the sandbox's limits, to an agent that runs into one.
@@ -57,6 +61,14 @@ class Confinement:
         if name in self.own_checkouts and not self.view.context.engine.sandbox.moves_folders:
             return self.own_checkouts[name].path
         return self.root if name == "." else self.view.root / name
+
+    async def newly_exposed(self) -> list[str]:
+        """Return what should be hidden and is not, since a person has made or replaced it."""
+        if not (self.view.checkouts or self.view.context.scope.whole_workspace):
+            return []
+        now = await asyncio.to_thread(self.walk)
+        changed = now.hidden.items() - self.mounts.hidden.items()
+        return sorted(path for path, _ in changed if not self.view.in_mirror(path))
 
     def command(self, script: str, timeout: float) -> Command:
         """Return `script` as a command that starts in the workspace, with no network."""
@@ -84,6 +96,7 @@ async def confine(
     repository: Repository | None,
     *,
     read_only: bool,
+    may_commit: bool = True,
 ) -> AsyncIterator[Confinement]:
     """Yield the confinement for one program, which gets the environment of `repository`.
 
@@ -97,13 +110,19 @@ async def confine(
         # The environment comes first, so that its files do not count as the program's changes.
         environment = await environment_for(view, repository, scratch)
         plan_mounts = partial(
-            Mounts, view, own_checkouts, read_only=read_only, moves_folders=sandbox.moves_folders
+            Mounts,
+            view,
+            own_checkouts,
+            read_only=read_only,
+            may_commit=may_commit,
+            moves_folders=sandbox.moves_folders,
         )
         walk, mounts = await walk_workspace(view, plan_mounts)
         confinement = Confinement(
             view=view,
             own_checkouts=own_checkouts,
             mounts=mounts,
+            walk=walk,
             environment=environment,
             scratch=scratch,
             limit_notes=await hide_in_histories(view, mounts),
@@ -134,8 +153,26 @@ async def _turn_if_needed(view: WorkspaceView, *, has_shared_files: bool) -> Asy
     git folder just as Gofer restores it for another.
     """
     must_wait = has_shared_files and not await view.context.engine.sandbox.has_overlays()
-    async with view.workbench.shell_turn if must_wait else nullcontext():
+    if not must_wait:
         yield
+        return
+    turn = view.workbench.shell_turn
+    with _waiting(view.context) if turn.locked() else nullcontext():
+        await turn.acquire()
+    try:
+        yield
+    finally:
+        turn.release()
+
+
+@contextmanager
+def _waiting(context: Context) -> Iterator[None]:
+    """Show that the run waits for its turn, which stops its clock."""
+    context.emit(WaitStarted(context.span, "for another command to end"))
+    try:
+        yield
+    finally:
+        context.emit(WaitEnded(context.span))
 
 
 async def check_out_mirrors(view: WorkspaceView, command: str) -> dict[str, OwnCheckout]:

@@ -39,7 +39,8 @@ class Mounts:
     """The sandbox's mounts for one command, and what the walk that planned them has seen.
 
     Creating it walks the workspace, which blocks. `own` has Gofer's own checkouts by the folder
-    where each is shown. The `harmless` files are shown in spite of their names. Paths that are
+    where each is shown. The `harmless` files are shown in spite of their names. Unless it
+    `may_commit`, a command can only read the git folders of people's checkouts. Paths that are
     strings are relative to the workspace.
     """
 
@@ -49,6 +50,7 @@ class Mounts:
         own: Mapping[str, OwnCheckout],
         *,
         read_only: bool = False,
+        may_commit: bool = True,
         sandboxed: bool = True,
         moves_folders: bool = True,
         harmless: Collection[str] = (),
@@ -65,6 +67,8 @@ class Mounts:
         self.secret_names: set[str] = set()
         # The files that are hidden for nothing but their names.
         self.secret_files: list[str] = []
+        # The inode of each file or folder that a mount hides. The mount goes if that is replaced.
+        self.hidden: dict[str, int] = {}
         # The lines of the harmless files, which need no redacting when a command prints them.
         self.harmless_lines: set[str] = set()
         # Files that must not be created. No mount can prevent that, since they do not exist.
@@ -74,6 +78,7 @@ class Mounts:
         self._view = view
         self._own = own
         self._read_only = read_only
+        self._may_commit = may_commit
         self._sandboxed = sandboxed
         self._moves_folders = moves_folders
         self._harmless = harmless
@@ -199,6 +204,7 @@ class Mounts:
             self._hide_folder(path)
             return True
         if path.count("/") > _DEEPEST_FOLDER or self._is_hidden(path):
+            self.hidden[path] = os.stat(source).st_ino
             self._hide_folder(path)
             return True
         self.folders[path] = [entry.name for entry in entries]
@@ -303,9 +309,10 @@ class Mounts:
     def _guard_git(self, folder: Path, path: str) -> None:
         """Mount a git folder so that a command can commit, but cannot change config or hooks."""
         parts = [folder / name for name in _GIT_SETTINGS]
+        is_closed = self._read_only or not (self._may_commit or self._view.in_mirror(path))
         # If a part is a symlink, the whole folder is read only: a mount would protect only the
         # link's target, and a command could still replace the link.
-        if self._read_only or not folder.is_dir() or any(map(os.path.islink, parts)):
+        if is_closed or not folder.is_dir() or any(map(os.path.islink, parts)):
             self._mount(path, MountKind.READ_ONLY, folder)
             return
         # Only a hooks folder that exists can be mounted read only.
@@ -330,6 +337,7 @@ class Mounts:
         self._mount(path, MountKind.EMPTY_FOLDER)
 
     def _hide_entry(self, entry: os.DirEntry[str], path: str) -> None:
+        self.hidden[path] = entry.inode()
         self._mount(path, MountKind.EMPTY_FOLDER if entry.is_dir() else MountKind.EMPTY_FILE)
 
     def _hide_git_folder(self, path: str) -> None:

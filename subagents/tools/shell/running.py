@@ -15,7 +15,7 @@ from subagents.inputs.logs.command_output import failure_first, without_progress
 from subagents.sandbox.causes import describe_refusal
 from subagents.sandbox.command import Network, SandboxError
 from subagents.sandbox.sandbox import UNATTENDED_VARIABLES
-from subagents.secrets.files import redact_file
+from subagents.secrets.files import redact_output
 from subagents.tools.shell.confinement import Confinement, real_start_folder
 from subagents.tools.view import WorkspaceView
 
@@ -129,9 +129,7 @@ class ShellRun:
         """
 
         def clean(part: str) -> str:
-            pairs = zip(part.split("\n"), redact_file("", part).split("\n"), strict=True)
-            lines = [line if line in harmless_lines else redacted for line, redacted in pairs]
-            return self._view.context.redact("\n".join(lines))
+            return redact_output(part, self._view.context.redact, harmless_lines)
 
         text = strip_colours(self._output.decode(errors="replace")).replace("\r\n", "\n").rstrip()
         if self.failure:

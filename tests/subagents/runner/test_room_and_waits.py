@@ -101,7 +101,8 @@ async def test_a_rate_limit_of_minutes_is_waited_out(each_model, new_context, wa
     answer = await take_turn((await new_context()).listening(events.append), "t", "hi")
 
     assert answer.text == "Hello." and waits == [12, 150]
-    assert [event.seconds for event in events if isinstance(event, WaitStarted)] == [12, 150]
+    waits = [event.what.partition(" for")[0] for event in events if isinstance(event, WaitStarted)]
+    assert waits == ["12 s", "150 s"]
     assert sum(isinstance(event, WaitEnded) for event in events) == 2
 
 

@@ -14,9 +14,9 @@ from pydantic import ValidationError
 
 from subagents.agents.outside.adapters import SERVER_NAME
 from subagents.agents.outside.process import PYTHON, AgentProcess
-from subagents.agents.outside.transport import LineTransport
+from subagents.agents.outside.transport import Flood, LineTransport
 from subagents.base.concurrency import finish_even_if_cancelled
-from subagents.base.errors import GoferError
+from subagents.base.errors import Denied, GoferError
 
 T = TypeVar("T")
 Block = schema.TextContentBlock | schema.ImageContentBlock
@@ -70,6 +70,9 @@ class AgentSession:
             await self._greet()
             self.id = await self._reload_or_begin(str(folder), earlier_id)
             yield
+        except (Denied, Flood):
+            self.id = ""  # It gets no time to save its session, in which its commands would go on.
+            raise
         finally:
             await finish_even_if_cancelled(self._say_goodbye())
 

@@ -57,16 +57,9 @@ class AgentTask:
     async def run(self, text: str, images: Sequence[Image], steering: Steering | None) -> None:
         """Give the agent its prompt, and then each message that steers, until it is done."""
         await self._prompt([self._text_block(text), *self._image_blocks(images)], steering)
-        while steering:
-            if not self._messages:
-                steering.confirm()
-                await self._take_messages(steering)
-            if not self._messages:
-                return
-            message = self._text_block("\n\n".join(self._messages))
-            self._messages = []
+        while messages := await self._next_messages(steering):
             self.updates.end_message()
-            await self._prompt([message], steering)
+            await self._prompt([self._text_block("\n\n".join(messages))], steering)
 
     async def session_update(self, session_id: str, update: object, **_: object) -> None:
         """Take a report of the agent's."""
@@ -118,6 +111,15 @@ class AgentTask:
                 # A message that has been taken must not be lost as the prompt ends.
                 await finish_even_if_cancelled(self._take_messages(steering))
         await self.session.interrupt()
+
+    async def _next_messages(self, steering: Steering | None) -> list[str]:
+        """Return the messages that interrupted the agent, or else any that have come since."""
+        if steering and not self._messages:
+            steering.confirm()
+            await self._take_messages(steering)
+        messages = self._messages
+        self._messages = []
+        return messages
 
     async def _take_messages(self, steering: Steering) -> None:
         self._messages = await steering.take()

@@ -116,13 +116,16 @@ class Updates:
         self._message = ""
         self._remarks: list[str] = []
         self._characters = 0
+        self._left_calls_open = False
         # This is set while the agent has begun to work, and has no tool call under way.
         self.is_between_steps = asyncio.Event()
 
     @property
     def answer(self) -> str:
-        """Return the agent's last message, redacted."""
-        last = self._message.strip() or "".join(self._remarks[-1:])
+        """Return the agent's last message, redacted. One before unfinished work is no answer."""
+        last = self._message.strip()
+        if not (last or self._left_calls_open):
+            last = "".join(self._remarks[-1:])
         return self._context.redact(valid_unicode(last))
 
     @property
@@ -160,6 +163,7 @@ class Updates:
     def end_prompt(self) -> None:
         """Close what the agent has left open, now that it has stopped."""
         self._end_thought()
+        self._left_calls_open = bool(self._calls)
         for call in list(self._calls.values()):
             self._finish(call, "stopped")
         self.is_between_steps.clear()
@@ -192,15 +196,18 @@ class Updates:
             self._thought += text
         whole, blank_line, rest = self._thought.rpartition("\n\n")
         if blank_line:
-            self._thought = whole
-            self._end_thought()
+            self._tell_thought(whole)
             self._thought = rest
 
     def _end_thought(self) -> None:
-        thought = self._thought.strip()
+        thought = self._thought
         self._thought = ""
-        if thought:
-            self._emit(Reasoned(self._context.span, self._shown(thought, _LONGEST_THOUGHT)))
+        self._tell_thought(thought)
+
+    def _tell_thought(self, thought: str) -> None:
+        if thought.strip():
+            shown = self._shown(thought.strip(), _LONGEST_THOUGHT)
+            self._emit(Reasoned(self._context.span, shown))
 
     def _tell_plan(self, entries: list[schema.PlanEntry]) -> None:
         steps = [
@@ -223,7 +230,7 @@ class Updates:
             call.is_announced = True
             span = self._context.span
             self._emit(ToolStarted(span, self._event_id(call), call.kind, self._describe(call)))
-        if call.status in ("in_progress", "completed"):
+        if call.status != "pending":
             self._check(call)
         if call.status == "completed":
             self._finish(call, "ok")

@@ -23,7 +23,7 @@ async def test_it_edits_tests_and_remembers_after_a_restart(
     configure(write=True, test="grep new app.py")
     use_real_agent(agent, monkeypatch)
     replies = [
-        shell_call(agent, "echo new > app.py; cat vault/prices.csv; env | grep -c test-key"),
+        shell_call(agent, "echo new > app.py; cat vault/prices.csv 2>&1; env | grep -c test-key"),
         gofer_call(agent, "run_tests"),
         "I changed it.",
         "Tulip.",
