@@ -20,7 +20,9 @@ from subagents.checkouts.repo_settings import find_repo_table, settings_of, tabl
 from subagents.engine import Context, Engine
 from subagents.errands.git_status import ERRAND as GIT_STATUS
 from subagents.errands.git_status import StatusRequest
-from subagents.forges.hosts import forge_host_of, gitea_servers
+from subagents.forges import github
+from subagents.forges.hosts import KINDS, forge_host_of
+from subagents.forges.kind import ForgeKind
 from subagents.git.command import run_git
 from subagents.git.environment import git_environment
 from subagents.git.repository import Repository
@@ -274,44 +276,62 @@ async def check_sandbox(engine: Engine) -> Check:
 
 
 async def check_github(engine: Engine) -> Check:
-    """Check that GitHub accepts the token, if there is one."""
-    if not engine.settings.github_token:
+    """Check that GitHub accepts the token or the App, if there is one."""
+    settings = engine.settings
+    if not github.KIND.has_sign_in(settings):
         return Check("github", "ok", "no GITHUB_TOKEN, so public repositories only")
     try:
-        github = await engine.forges.github()
+        client = await engine.forges.github(owner="")
+        if isinstance(client.site, github.AppInstallation):
+            return await _check_github_app(client.site)
         # Only the request's success matters, so `len` stands in for a parser of the answer.
-        await github.get_one("/user/repos?per_page=1", len)
+        await client.get_one("/user/repos?per_page=1", len)
     except GoferError as error:
         return failure("github", error)
     return Check("github", "ok", "GITHUB_TOKEN is accepted")
 
 
-async def check_gitea(engine: Engine) -> list[Check]:
-    """Check that Gitea's pull requests can be read.
+async def _check_github_app(site: github.AppInstallation) -> Check:
+    from subagents.forges.github.app import app_account, installed_owners
 
-    The result is empty if neither a Gitea host nor its token is set. The server is tried through a
-    mirror, whose address tells whether it speaks http or https.
+    account = await app_account(site)
+    owners = await installed_owners(site)
+    if not owners:
+        detail = f"The App {account} is installed nowhere."
+        return Check("github", "warning", detail, "On the App's page, press Install App.")
+    return Check("github", "ok", f"the App {account} is installed for {listed(owners, 200)}")
+
+
+async def check_other_forges(engine: Engine) -> list[Check]:
+    """Check each forge but GitHub that has a host or a token in the settings."""
+    checks = [await _check_forge(engine, kind) for kind in KINDS if kind is not github.KIND]
+    return list(filter(None, checks))
+
+
+async def _check_forge(engine: Engine, kind: ForgeKind) -> Check | None:
+    """Check that pull requests can be read on a kind of forge, if that is set up.
+
+    The server is tried through a mirror, whose address tells whether it speaks http or https.
     """
     settings = engine.settings
-    servers = gitea_servers(settings)
-    if not servers:
-        detail = "GITEA_TOKEN is set for no host."
-        fix = "Set GOFER_FORGES=host[:port]=gitea."
-        return [Check("gitea", "warning", detail, fix)] if settings.gitea_token else []
+    if not kind.is_set_up(settings):
+        detail = f"{kind.token_variable} is set for no host."
+        fix = f"Set GOFER_FORGES=host[:port]={kind.word}."
+        return Check(kind.word, "warning", detail, fix) if kind.has_sign_in(settings) else None
     try:
         for mirror in await engine.mirrors.all(everyone=True):
             site = forge_host_of(mirror.address.remote, settings)
-            if site and site.name == "Gitea":
+            if site and site.kind is kind:
                 forge = await engine.forges.of(mirror)
                 await forge.pulls()
                 # Only a `[repos.NAME]` table can allow posting, which first reads the issues.
                 if settings.repos:
                     await forge.issues()
-                return [Check("gitea", "ok", f"{site.root} shows {mirror.name}'s pull requests")]
+                return Check(kind.word, "ok", f"{site.root} shows {mirror.name}'s pull requests")
     except GoferError as error:
-        return [failure("gitea", error)]
-    detail = f"No mirror is on {servers[0].netloc}, so it was not tried."
-    return [Check("gitea", "warning", detail, "Run gofer repo add with a repository's address.")]
+        return failure(kind.word, error)
+    detail = f"No mirror is on {kind.servers(settings)[0].netloc}, so it was not tried."
+    return Check(kind.word, "warning", detail, "Run gofer repo add with a repository's address.")
 
 
 @dataclass(frozen=True)

@@ -83,7 +83,7 @@ async def test_a_proxy_that_fails_is_named_without_its_password(
 ):
     through(f"ALL_PROXY={scheme}", dead_end)
     context = await new_context()
-    client = await context.engine.forges.github()
+    client = await context.engine.forges.github("acme")
 
     async def sign_in():
         async with signed_in(TOKEN):

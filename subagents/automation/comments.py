@@ -44,7 +44,9 @@ class CommentTask:
 
 def words_after_mention(comment: Comment, account: str) -> str | None:
     """Return what a comment says after the mention that it starts with, or None without one."""
-    mention = re.match(rf"\s*@{re.escape(account)}(?![\w-]|[./]\w)[\s:,]*", comment.body, re.I)
+    # People call a GitHub App by its name, without the `[bot]` of its account.
+    name = re.escape(account.removesuffix("[bot]"))
+    mention = re.match(rf"\s*@{name}(?:\[bot\])?(?![\w-]|[./]\w)[\s:,]*", comment.body, re.I)
     return comment.body[mention.end() :].strip() if mention else None
 
 
@@ -79,7 +81,7 @@ class CommentReader:
         changed_since = max(since, self._last_read_at or since) - _CLOCK_TOLERANCE
         for pull in pulls:
             if pull.updated_at >= changed_since:  # Only this lists reviews and their threads.
-                for comment in await forge.comments(await forge.issue(pull.number)):
+                for comment in await forge.comments(await forge.issue(pull.number, is_pull=True)):
                     comments[comment.key] = (pull.number, comment)
                     is_gofers = comment.author == account and not is_by_a_person(comment)
                     finding = finding_in(comment.body) if is_gofers else None

@@ -90,7 +90,8 @@ async def _start_for_comments(engine: Engine, subscription: Subscription) -> Non
                 job_id = _job_id(address, task.comment.key)
                 if await engine.database.read(partial(_has_job, job_id=job_id)):
                     continue
-                if task.kind == "request" and (address, task.number) in seen_through:
+                is_seen_through = task.comment.is_on_pull and (address, task.number) in seen_through
+                if task.kind == "request" and is_seen_through:
                     reader.read_again()  # That job answers it, unless it ends first.
                 elif await forge.may_write(task.comment.author):
                     stored = engine.redact.deep(TASK_JSON.dump_python(task, mode="json"))

@@ -24,6 +24,8 @@ from subagents.engine import Context
 from subagents.errands.code_review import ERRAND as REVIEW
 from subagents.errands.code_review import Review, ReviewRequest
 from subagents.forges.facts import ForgeError
+from subagents.forges.hosts import pull_reference
+from subagents.forges.pages import reference_at
 from subagents.git.repository import Repository
 from subagents.inputs.material import Material
 from subagents.jobs.front_end import OwnerNotServed
@@ -71,10 +73,16 @@ async def _work(job: Job) -> object:
     if repository is None:
         return None
     context = replace(confined_to(context, repository), approver=job.ask_approval)
-    task = _ForgeTask(job, context, repository, job.request["number"])
+    number = job.request["number"]
+    asked = TASK_JSON.validate_python(job.request) if "comment" in job.request else None
+    if asked:
+        reference = reference_at(asked.comment.url, number)
+    else:
+        reference = await pull_reference(repository, number, context.settings)
+    task = _ForgeTask(job, context, repository, number, repository.name + reference)
     try:
-        if "comment" in job.request:
-            return await task.answer(TASK_JSON.validate_python(job.request))
+        if asked:
+            return await task.answer(asked)
         return await job.unless_stopped(task.follow_push())
     except GoferError as error:
         if _is_worth_retrying(job, error):
@@ -97,10 +105,8 @@ class _ForgeTask:
     context: Context
     repository: Repository
     number: int
-
-    @property
-    def subject(self) -> str:
-        return f"{self.repository.name}#{self.number}"
+    # The repository and the number, as in `api#3`.
+    subject: str
 
     def notice_of(self, error: str) -> JobNotice:
         reason = error.removesuffix(NO_WAY_ROUND)
@@ -155,7 +161,7 @@ class _ForgeTask:
     async def _obey(self, task: CommentTask) -> str | None:
         """Post a review or a proof. Return what is left to say, if that post is not enough."""
         forge = await self.context.engine.forges.of(self.repository)
-        if not (await forge.issue(self.number)).is_pull:
+        if not (await forge.issue(self.number, is_pull=task.comment.is_on_pull)).is_pull:
             return f"#{self.number} is an issue. Ask for that on a pull request."
         return await (self._post_review() if task.kind == "review" else self._post_proof())
 

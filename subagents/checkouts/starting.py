@@ -60,7 +60,7 @@ async def _start_at_pull(work: OwnCheckout, topic: Topic, pull: PullRequest) -> 
     """Return the pull request's newest commit, and note in `topic` where that is from."""
     if pull.is_from_fork:
         topic.is_from_fork = True
-        return await _fetch_required(work, f"refs/pull/{pull.number}/head")
+        return await _fetch_required(work, pull.ref)
     topic.base = pull.head
     return await _fetch_required(work, f"refs/heads/{pull.head}")
 

@@ -1,77 +1,81 @@
-"""The HTTP client for forges: conditional requests, paging, rate limits and clear errors."""
+"""What the clients of all forges share: signing in, paging, and errors with their fixes."""
 
 import asyncio
-import os
-import re
-import ssl
-import time
+from abc import ABC, abstractmethod
 from base64 import b64encode
-from collections import OrderedDict
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
+from datetime import datetime
 from http import HTTPStatus
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import aiohttp
-import gidgethub
-from gidgethub import abc, sansio
-from yarl import URL
 
-from subagents.base.http import UNREACHABLE, connector_and_proxy
-from subagents.base.proxies import describe_route
-from subagents.base.text import count, one_line, shorten
+from subagents.base.http import UNREACHABLE
+from subagents.base.text import one_line, shorten
+from subagents.forges.connection import Connection
 from subagents.forges.facts import ForgeError
-from subagents.forges.hosts import ForgeHost
+from subagents.forges.kind import ForgeHost
 
 T = TypeVar("T")
+Json = dict[str, Any]
 
-MAX_LOG_BYTES = 32_000_000
-_MAX_CACHED = 5000
-_CONCURRENCY = 6
 _READ_SECONDS = 10
 _SLOW_SECONDS = 60
-# How long a forge is left alone after it was down, or after a limit that names no time.
-_DOWN_SECONDS = 15
-_LIMIT_SECONDS = 60
-# A forge is down after this many failures in a row. Fewer may be one repository's trouble.
-_MOST_FAILURES = 6
-# A connection is kept from one round of polling to the next, which spares a handshake.
-_IDLE_SECONDS = 150
 _LONGEST_REASON = 150
 
 
-class _ResponseCache(OrderedDict[str, Any]):
-    """The cache for gidgethub's conditional requests. It drops its oldest entry when full."""
+class Sender:
+    """The part of gidgethub's and gidgetlab's classes that each leaves to its user."""
 
-    def __setitem__(self, url: str, entry: Any) -> None:
-        super().__setitem__(url, entry)
-        self.move_to_end(url)
-        if len(self) > _MAX_CACHED:
-            self.popitem(last=False)
+    connection: Connection
+
+    async def sleep(self, seconds: float) -> None:
+        await asyncio.sleep(seconds)
+
+    async def _request(
+        self, method: str, url: str, headers: Mapping[str, str], body: bytes = b""
+    ) -> tuple[int, Mapping[str, str], bytes]:
+        """Send a request with the token, allowing more time for a write than for a read."""
+        seconds = _SLOW_SECONDS if body else _READ_SECONDS
+        signed = {**headers, **await _sign_in(self.connection.site)}
+        return await self.connection.send(method, url, signed, body, seconds)
 
 
-class Client(abc.GitHubAPI):
-    """A client for one forge's API, which turns every failure into a ForgeError."""
+class Client(ABC):
+    """A client for one forge's API, which turns every failure into a ForgeError.
+
+    A subclass does the requests with its forge's library, and words that forge's refusals.
+    """
+
+    # The library's exception for an error status. It has a `status_code`.
+    http_error: ClassVar[type[Exception]]
 
     def __init__(self, site: ForgeHost) -> None:
-        super().__init__("gofer", oauth_token=site.token, cache=_ResponseCache(), base_url=site.api)
         self.site = site
-        self._slots = asyncio.Semaphore(_CONCURRENCY)
-        self._session: aiohttp.ClientSession | None = None
-        self._proxy: str | None = None
-        self._limited_until = 0.0
-        self._down_until = 0.0
-        self._failures = 0
-        # Whoever has git trust their own CA means it for the same host's API too.
-        self._tls = ssl.create_default_context()
-        ca_file = os.environ.get("GIT_SSL_CAINFO", "")
-        if os.path.isfile(ca_file):
-            self._tls.load_verify_locations(ca_file)
+        self.connection = Connection(site)
+
+    @abstractmethod
+    async def _get(self, path: str) -> Any: ...
+
+    @abstractmethod
+    def _paged_items(self, query: str, key: str | None) -> AsyncIterator[Any]:
+        """Yield the items of every page. `query` ends in `?` or `&`, ready for a parameter."""
+
+    @abstractmethod
+    async def _post(self, path: str, fields: Mapping[str, Any]) -> Any: ...
+
+    @abstractmethod
+    async def _change(self, path: str, fields: Mapping[str, Any]) -> None: ...
+
+    @abstractmethod
+    def _access_needed(self, path: str, *, is_write: bool) -> str:
+        """Return the sentence that says what the token needs for a request that was forbidden."""
 
     async def get_one(self, path: str, read: Callable[[Any], T]) -> T:
         """Get the JSON at `path`, and return what `read` makes of it."""
         with self._explain_errors(path):
-            return read(await self.getitem(path))
+            return read(await self._get(path))
 
     async def get_all(
         self, path: str, read: Callable[[Any], T], key: str | None = None, most: int = 1000
@@ -89,137 +93,51 @@ class Client(abc.GitHubAPI):
                     break
         return items
 
-    async def create(self, path: str, fields: Mapping[str, Any]) -> str:
-        """Post `fields` to `path`, and return the web address of what was created."""
+    async def create(self, path: str, fields: Mapping[str, Any], read: Callable[[Any], T]) -> T:
+        """Post `fields` to `path`, and return what `read` makes of the thing that was created."""
         with self._explain_errors(path, is_write=True):
-            return str((await self.post(path, data=fields))["html_url"])
+            return read(await self._post(path, fields))
 
     async def submit(self, path: str, fields: Mapping[str, Any]) -> None:
-        """Post `fields` to `path`, where that creates nothing with an address of its own."""
+        """Post `fields` to `path`, where nothing is needed from the reply."""
         with self._explain_errors(path, is_write=True):
-            await self.post(path, data=fields)
-
-    async def mutate(self, mutation: str, variables: Mapping[str, Any]) -> None:
-        """Make a change through GitHub's GraphQL API, which refuses with the status 200."""
-        url = f"{self.base_url.removesuffix('/v3')}/graphql"
-        with self._explain_errors(url, is_write=True):
-            reply = await self.post(url, data={"query": mutation, "variables": variables})
-            errors = reply.get("errors")
-            if errors:
-                is_forbidden = errors[0].get("type") == "FORBIDDEN"
-                status = HTTPStatus.FORBIDDEN if is_forbidden else HTTPStatus.UNPROCESSABLE_ENTITY
-                raise gidgethub.BadRequest(status, errors[0]["message"])
+            await self._post(path, fields)
 
     async def change(self, path: str, fields: Mapping[str, Any]) -> None:
         with self._explain_errors(path, is_write=True):
-            await self.patch(path, data=fields)
+            await self._change(path, fields)
 
     async def download_log(self, path: str) -> bytes:
         """Download a log, keeping only its last `MAX_LOG_BYTES`.
 
-        GitHub redirects to a storage host, which does not get the token.
+        A forge may redirect to a storage host, which does not get the token.
         """
-        headers = sansio.create_headers(self.requester, oauth_token=self.oauth_token)
+        headers = {"user-agent": "gofer", **await _sign_in(self.site)}
         with self._explain_errors(path):
-            url = sansio.format_url(path, None, base_url=self.base_url)
-            status, reply_headers, body = await self._send("GET", url, headers, b"", _SLOW_SECONDS)
-            if status != 200:  # gidgethub raises the exception that fits the status.
-                sansio.decipher_response(status, reply_headers, body)
-            return body
+            url = self.site.api + path
+            status, _, body = await self.connection.send("GET", url, headers, b"", _SLOW_SECONDS)
+        if status != HTTPStatus.OK:
+            raise self._error_for(status, "", path, is_write=False)
+        return body
 
-    async def accepts_push(self, repository_path: str) -> bool:
-        """Return whether git's server lets the token begin a push to `/owner/name`.
+    async def accepts_push(self, repository_url: str) -> bool:
+        """Return whether git's server lets the token begin a push to a repository.
 
         No API tells what a token may do. This is the first request of a push, and only lists refs.
         """
-        url = f"{self.site.root}{repository_path}.git/info/refs?service=git-receive-pack"
-        credentials = b64encode(f"x-access-token:{self.oauth_token}".encode()).decode()
-        headers = {"Authorization": f"Basic {credentials}"}
-        with self._explain_errors(repository_path):
-            status, _, _ = await self._send("GET", url, headers, b"", _SLOW_SECONDS)
-        if status >= 500:
-            raise self._not_answering()
-        self._raise_if_paused()
-        return status == 200
-
-    def end_outage_pause(self) -> None:
-        """End the pause after an outage, since a person wants to try again."""
-        self._down_until = 0
+        url = f"{repository_url}.git/info/refs?service=git-receive-pack"
+        token = await self.site.current_token()
+        credentials = b64encode(f"x-access-token:{token}".encode()).decode()
+        headers = {"authorization": f"Basic {credentials}"}
+        with self._explain_errors(url):
+            status, _, _ = await self.connection.send("GET", url, headers, b"", _SLOW_SECONDS)
+        if status >= HTTPStatus.INTERNAL_SERVER_ERROR:
+            raise self.connection.not_answering()
+        self.connection.raise_if_paused()
+        return status == HTTPStatus.OK
 
     async def aclose(self) -> None:
-        if self._session:
-            await self._session.close()
-
-    async def sleep(self, seconds: float) -> None:
-        await asyncio.sleep(seconds)
-
-    def _paged_items(self, query: str, key: str | None) -> AsyncIterator[Any]:
-        """Yield the items of every page. `query` ends in `?` or `&`, ready for a parameter."""
-        return self.getiter(f"{query}per_page=100", iterable_key=key)
-
-    async def _request(
-        self, method: str, url: str, headers: Mapping[str, str], body: bytes = b""
-    ) -> tuple[int, Mapping[str, str], bytes]:
-        """Send a request for gidgethub, allowing more time for a write than for a read."""
-        seconds = _SLOW_SECONDS if body else _READ_SECONDS
-        return await self._send(method, url, headers, body, seconds)
-
-    async def _send(
-        self, method: str, url: str, headers: Mapping[str, str], data: bytes, seconds: float
-    ) -> tuple[int, Mapping[str, str], bytes]:
-        """Send one request within `seconds`, and return the status, the headers and the body."""
-        # A next page's address comes from the reply, and must not lead the token elsewhere.
-        target = URL(url, encoded=True)
-        if target.origin() not in (URL(self.base_url).origin(), URL(self.site.root).origin()):
-            raise self._wrong_address(f"{self.site.name}'s reply points to another host")
-        if self._session is None:
-            connector, self._proxy = connector_and_proxy(
-                url, ssl=self._tls, keepalive_timeout=_IDLE_SECONDS
-            )
-            self._session = aiohttp.ClientSession(connector=connector)
-        async with self._slots:
-            self._raise_if_paused()
-            async with (
-                asyncio.timeout(seconds),
-                self._session.request(
-                    method, target, headers=headers, data=data or None, proxy=self._proxy
-                ) as response,
-            ):
-                if response.status < 500:
-                    self._failures = 0
-                self._note_rate_limit(response.status, response.headers)
-                body = bytearray()
-                async for piece in response.content.iter_any():
-                    body += piece
-                    del body[:-MAX_LOG_BYTES]
-                return response.status, response.headers, bytes(body)
-
-    def _note_rate_limit(self, status: int, headers: Mapping[str, str]) -> None:
-        """Remember until when the rate limit is used up, if a response says that it is."""
-        wait = headers.get("retry-after", "")
-        reset = headers.get("x-ratelimit-reset", "")
-        if status in (403, 429) and wait.isdecimal():
-            self._limited_until = time.time() + int(wait)
-        elif headers.get("x-ratelimit-remaining") == "0" and reset.isdecimal():
-            self._limited_until = int(reset)
-        elif status == 429:
-            self._limited_until = time.time() + _LIMIT_SECONDS
-
-    def _raise_if_paused(self) -> None:
-        """Raise ForgeError while the rate limit is used up or the forge counts as down."""
-        wait = self._limited_until - time.time()
-        if wait > 0:
-            minutes = count(int(wait // 60) + 1, "minute")
-            message = f"{self.site.name}'s rate limit is used up for the next {minutes}."
-            if not self.oauth_token:
-                message += f" Set {self.site.token_variable} for a higher one."
-            raise ForgeError(message)
-        if time.time() < self._down_until:
-            raise self._not_answering()
-
-    def _not_answering(self) -> ForgeError:
-        fix = f"Try again in a moment, or check {describe_route(self.base_url)}"
-        return ForgeError(f"{self.site.name} is not answering. {fix}.")
+        await self.connection.aclose()
 
     @contextmanager
     def _explain_errors(self, path: str, *, is_write: bool = False) -> Iterator[None]:
@@ -231,63 +149,76 @@ class Client(abc.GitHubAPI):
             raise ForgeError(
                 f"{name}'s TLS certificate is not trusted. Set GIT_SSL_CAINFO to your CA's file."
             ) from None
-        except (*UNREACHABLE, gidgethub.GitHubBroken):
-            self._failures += 1
-            if self._failures >= _MOST_FAILURES:
-                self._down_until = time.time() + _DOWN_SECONDS
-            raise self._not_answering() from None
-        except gidgethub.HTTPException as error:
-            # A forge may tell of a rate limit only in its message, and not in the headers.
-            if "rate limit" in str(error).lower() and self._limited_until < time.time():
-                self._limited_until = time.time() + _LIMIT_SECONDS
-            if error.status_code in (403, 429):
-                self._raise_if_paused()
-            reason = self._explain_refusal(error, path, is_write=is_write)
-            raise ForgeError(reason, error.status_code) from None
+        except UNREACHABLE:
+            self.connection.note_failure()
+            raise self.connection.not_answering() from None
+        except self.http_error as error:
+            status = vars(error)["status_code"]
+            raise self._error_for(status, str(error), path, is_write=is_write) from None
         except (ValueError, LookupError, TypeError, AttributeError):
             # The reply is not JSON, or lacks the fields that the API always has.
-            raise self._wrong_address(
+            raise self.connection.wrong_address(
                 f"The server's reply does not look like {name}'s API, so the address may be wrong"
             ) from None
 
-    def _wrong_address(self, cause: str) -> ForgeError:
-        return ForgeError(f"{cause}. Check {self.site.address_variable}.")
+    def _error_for(self, status: int, said: str, path: str, *, is_write: bool) -> ForgeError:
+        """Return the error for a status that the forge answered with, and for what it `said`."""
+        if status >= HTTPStatus.INTERNAL_SERVER_ERROR:
+            self.connection.note_failure()
+            return self.connection.not_answering()
+        if "rate limit" in said.lower():
+            self.connection.note_limit_without_time()
+        if status in (403, 429):
+            self.connection.raise_if_paused()
+        return ForgeError(self._explain_refusal(status, said, path, is_write=is_write), status)
 
-    def _explain_refusal(self, error: gidgethub.HTTPException, path: str, *, is_write: bool) -> str:
-        """Return the cause and the fix for an error status that the forge answered with."""
+    def _explain_refusal(self, status: int, said: str, path: str, *, is_write: bool) -> str:
+        """Return the cause and the fix for a refusal."""
         name = self.site.name
-        token = self.site.token_variable
-        status = error.status_code
-        if not self.oauth_token and status in (401, 403, 404):
+        if not self.connection.is_signed_in and status in (401, 403, 404):
             return (
                 f"{name} did not find what Gofer asked for, or shows it only with a token. "
-                f"Check the name or number, or set {token}."
+                f"Check the name or number, or {self.site.how_to_sign_in}."
             )
         if status == 401:
             return f"{self.site.token_refused}."
-        # Gitea names the scope that a token lacks, as in `required=[read:issue]`.
-        scope = re.search(r"required=\[([\w: ]+)\]", str(error))
-        if scope:
-            return f"{token} lacks the scope {scope[1]}. Make a token that has it, and set that."
         if is_write:
-            reason = shorten(one_line(str(error)), _LONGEST_REASON)
-            cause = f"{name} rejected the change ({reason})."
-            if status in (403, 404) and "/statuses/" in path:
-                return f"{cause} Let {token} write Commit statuses."
+            cause = f"{name} rejected the change ({shorten(one_line(said), _LONGEST_REASON)})."
             if status in (403, 404):
-                return (
-                    f"{cause} Let {token} write Pull requests and Issues, "
-                    "and check that the repository has them turned on."
-                )
+                return f"{cause} {self._access_needed(path, is_write=True)}"
             return f"{cause} Fix that, and try again."
         if status == 410 and "/logs" in path:
             return f"{name} no longer keeps that log. Run the workflow again."
         if status in (404, 410):
             return (
-                f"{name} did not find what Gofer asked for, or {token} may not read it. "
-                "Check the name or number, and the token's access."
+                f"{name} did not find what Gofer asked for, or {self.site.token_variable} may not "
+                "read it. Check the name or number, and the token's access."
             )
         if status == 403:
-            needed = "Issues" if "/issues" in path else "Pull requests, Commit statuses and Actions"
-            return f"{token} needs to read {needed}."
+            return self._access_needed(path, is_write=False)
         return f"{name} answered with status {status}. Try again later."
+
+
+async def unless_refused(request: Awaitable[T]) -> T | None:
+    """Return the answer, or None if the forge has no such thing or keeps it from this token."""
+    try:
+        return await request
+    except ForgeError as error:
+        if error.status not in (401, 403, 404):
+            raise
+        return None
+
+
+def no_token_to_write(site: ForgeHost, path: str) -> ForgeError:
+    return ForgeError(f"There is no token with which to write to {path}, so {site.how_to_sign_in}.")
+
+
+def parse_time(text: str | None) -> datetime:
+    """Parse an ISO time from the API. A missing time counts as the start of 1970."""
+    return datetime.fromisoformat(text or "1970-01-01T00:00:00Z")
+
+
+async def _sign_in(site: ForgeHost) -> dict[str, str]:
+    """Return the header with the forge's token, if there is one."""
+    token = await site.current_token()
+    return {"authorization": f"Bearer {token}"} if token else {}

@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import Literal, NamedTuple
 
 from subagents.base.errors import GoferError
+from subagents.forges.pages import kind_at, pull_page, reference_at
 
 # A check that is `waiting` does not go on until a person approves it.
 CheckState = Literal["failing", "running", "waiting", "cancelled", "passing"]
@@ -49,6 +50,7 @@ class PullRequest:
     draft: bool
     # The branch that it is to be merged into.
     base: str
+    # GitLab's list of merge requests leaves this empty.
     base_sha: str = field(metadata=_NOT_IN_JSON)
     head: str = field(metadata=_NOT_IN_JSON)
     head_sha: str = field(metadata=_NOT_IN_JSON)
@@ -66,6 +68,15 @@ class PullRequest:
     is_merged: bool = field(default=False, metadata=_NOT_IN_JSON)
     # Only `Forge.pull` fills this in.
     merge_state: MergeState = field(default="undecided", metadata=_NOT_IN_JSON)
+
+    @property
+    def reference(self) -> str:
+        return reference_at(self.url, self.number)
+
+    @property
+    def ref(self) -> str:
+        """Return the ref under which the forge keeps its last commit."""
+        return kind_at(self.url).pull_ref.format(self.number)
 
     @property
     def is_ready(self) -> bool:
@@ -87,6 +98,8 @@ class Protection:
     # Regular expressions, by the names that people know them by. Each must match a check.
     checks: Mapping[str, str] = field(default_factory=dict)
     allows_behind: bool | None = False
+    # Whether a pull request may have rules of its own, so that the forge's "allowed" is final.
+    is_overridable: bool = False
 
 
 @dataclass(frozen=True)
@@ -217,6 +230,10 @@ class Issue:
     is_open: bool
     is_pull: bool
 
+    @property
+    def reference(self) -> str:
+        return reference_at(self.url, self.number)
+
 
 @dataclass(frozen=True, kw_only=True)
 class ReviewThread:
@@ -248,6 +265,10 @@ class Comment:
     about: str = ""
     # This is set for a comment on a pull request's change.
     thread: ReviewThread | None = None
+
+    @property
+    def is_on_pull(self) -> bool:
+        return pull_page(self.url) is not None
 
     @property
     def key(self) -> str:

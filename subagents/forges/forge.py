@@ -20,6 +20,10 @@ from subagents.forges.facts import (
 )
 from subagents.forges.pages import RunPage
 
+# `history` and `issues` list at most this many.
+MOST_COMMITS = 50
+MOST_ISSUES = 300
+
 
 class Forge(Protocol):
     """One repository on a forge. Every failure is a `ForgeError`."""
@@ -83,7 +87,11 @@ class Forge(Protocol):
     async def issues(self) -> list[Issue]:
         """Return the latest issues, open or closed, without pull requests."""
 
-    async def issue(self, number: int) -> Issue: ...
+    async def issue(self, number: int, *, is_pull: bool) -> Issue:
+        """Return an issue, or the opening of a pull request.
+
+        `is_pull` says which is meant. A forge that numbers both in one row returns what it has.
+        """
 
     async def comments(self, issue: Issue) -> list[Comment]:
         """Return the comments, oldest first. For a pull request, reviews are included."""
@@ -94,15 +102,15 @@ class Forge(Protocol):
     async def set_status(self, sha: str, status: CommitStatus) -> None:
         """Set a commit's status, in place of any with the same name."""
 
-    async def edit_comment(self, comment_id: int, body: str) -> None:
-        """Replace the text of a plain comment."""
+    async def edit_comment(self, issue: Issue, comment_id: int, body: str) -> None:
+        """Replace the text of a plain comment on an issue or a pull request."""
 
     async def post_review(
         self, number: int, sha: str, body: str, comments: Sequence[LineComment]
     ) -> str:
         """Post a review that neither approves nor objects, and return its address."""
 
-    async def post_comment(self, number: int, body: str) -> str:
+    async def post_comment(self, issue: Issue, body: str) -> str:
         """Comment on an issue or a pull request, and return the comment's address."""
 
     async def post_reply(self, number: int, thread: ReviewThread, body: str) -> str:
@@ -118,7 +126,7 @@ class Forge(Protocol):
         """Replace a pull request's description."""
 
     async def retitle_pull(self, number: int, title: str) -> None:
-        """Replace a pull request's title. One that is titled `WIP:` keeps that prefix."""
+        """Replace a pull request's title. A prefix that marks a draft stays."""
 
     async def mark_ready(self, number: int) -> None:
         """Make a draft ready for review. Any other pull request stays as it is."""

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import asyncio
+import sys
 import time
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from subagents.base.concurrency import cancel_all
 from subagents.base.errors import UsageError
+from subagents.base.imports import import_heavy
+from subagents.forges import github
 from subagents.forges.facts import Checks, ForgeError, PullRequest
 from subagents.forges.forge import Forge
-from subagents.forges.hosts import ForgeHost, forge_host_of, github_site, with_known_forge
+from subagents.forges.hosts import KINDS, forge_host_of, with_known_forge
+from subagents.forges.kind import ForgeHost
 from subagents.git.remote import Remote
 from subagents.git.repository import Repository
 from subagents.settings.schema import Settings
@@ -35,20 +39,18 @@ class _OpenHost(NamedTuple):
 
 def _open_host(site: ForgeHost) -> _OpenHost:
     """Import the HTTP libraries, which is slow, and create the client for `site`."""
-    from subagents.forges.client import Client
-    from subagents.forges.gitea.forge import Gitea, GiteaClient
-    from subagents.forges.github.forge import GitHub
-
-    if site.name == "Gitea":
-        return _OpenHost(GiteaClient(site), Gitea)
-    return _OpenHost(Client(site), GitHub)
+    name = f"subagents.forges.{site.kind.word}.forge"
+    import_heavy(name)
+    forge_class = sys.modules[name].FORGE
+    return _OpenHost(forge_class.client_class(site), forge_class)
 
 
 def no_forge_error(subject: str) -> UsageError:
     """Return the error for something on no known forge. `subject` is like `api is`."""
+    tokens = ", ".join(kind.token_variable for kind in reversed(KINDS))
     return UsageError(
-        f"{subject} on no forge that Gofer is set up for. Set GITHUB_TOKEN (for Enterprise, "
-        "GITHUB_API_URL too), or GOFER_FORGES=host[:port]=gitea and GITEA_TOKEN."
+        f"{subject} on no forge that Gofer is set up for. Set its token ({tokens}), and name a "
+        "server of your own in GOFER_FORGES, as in git.example.com=gitlab, or in GITHUB_API_URL."
     )
 
 
@@ -79,9 +81,9 @@ class Forges:
         host = await self._open(site)
         return host.forge_class(host.client, known)
 
-    async def github(self) -> Client:
-        """Return the client for GitHub, for requests that are not about one repository."""
-        host = await self._open(github_site(self._settings))
+    async def github(self, owner: str) -> Client:
+        """Return the client for GitHub, for requests about an organisation or a user."""
+        host = await self._open(github.KIND.site_for(owner, self._settings))
         return host.client
 
     def checks(self, remote: Remote, sha: str, branch: str | None = None) -> Lookup[Checks | None]:
@@ -99,7 +101,7 @@ class Forges:
         self._expire(0)
         for host in self._hosts.values():
             if host.done():
-                host.result().client.end_outage_pause()
+                host.result().client.connection.end_outage_pause()
 
     async def aclose(self) -> None:
         await cancel_all(self._tasks.values())

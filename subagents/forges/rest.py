@@ -1,12 +1,12 @@
 """The part of GitHub's API that Gitea has copied."""
 
-from collections.abc import Awaitable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
-from typing import Any, ClassVar, TypeVar
+from typing import ClassVar
 from urllib.parse import quote
 
-from subagents.forges.client import Client
+from subagents.forges.client import Client, Json, no_token_to_write, parse_time, unless_refused
 from subagents.forges.facts import (
     BranchCommit,
     Checks,
@@ -26,22 +26,16 @@ from subagents.forges.facts import (
     summarise_checks,
     without_draft_prefix,
 )
+from subagents.forges.forge import MOST_COMMITS, MOST_ISSUES
 from subagents.git.remote import Remote
-
-Json = dict[str, Any]
-T = TypeVar("T")
 
 FAILURES = ("failure", "error", "timed_out", "startup_failure")
 WRITING = ("write", "admin", "owner")
-_MOST_COMMITS = 50
-_MOST_ISSUES = 300
 
 
 class RestForge:
     """The base class of `GitHub` and `Gitea`, with the requests that are the same on both."""
 
-    # The word before the number in a pull request's web address.
-    pull_word: ClassVar[str]
     # Query parameters that make a list of commits cheap, and keep pull requests out of issues.
     commit_options: ClassVar[str] = ""
     issue_options: ClassVar[str] = ""
@@ -64,7 +58,7 @@ class RestForge:
 
     async def account(self) -> str | None:
         """Return the login of the token's owner, or None if there is no token that may read it."""
-        if not self._client.oauth_token:
+        if not await self._client.site.current_token():
             return None
         try:
             return await self._client.get_one("/user", login_of)
@@ -77,8 +71,8 @@ class RestForge:
         """Raise ForgeError, with the fix, unless the token may push. This writes nothing."""
         token = self._client.site.token_variable
         path = self._remote.path
-        if not self._client.oauth_token:
-            raise ForgeError(f"There is no token with which to write to {path}. Set {token}.")
+        if not await self._client.site.current_token():
+            raise no_token_to_write(self._client.site, path)
         repository = await self._client.get_one(self._path, dict)
         if repository.get("archived"):
             raise ForgeError(f"{path} is archived. Unarchive it, or turn write off.")
@@ -90,7 +84,7 @@ class RestForge:
             raise ForgeError(
                 f"The account of {token} may only read {path}. Give it write access there."
             )
-        if not await self._client.accepts_push(self._path.removeprefix("/repos")):
+        if not await self._client.accepts_push(self._remote.web):
             raise ForgeError(f"{token} may not push to {path}. Give it {self.push_scope}.")
 
     async def may_write(self, account: str) -> bool:
@@ -130,7 +124,7 @@ class RestForge:
     async def history(self, start: str) -> list[BranchCommit]:
         """Return the last few first-parent commits of a branch or commit, newest first."""
         path = f"{self._path}/commits?sha={quote(start, safe='')}{self.commit_options}"
-        listed = await self._client.get_all(path, self._read_commit, most=_MOST_COMMITS)
+        listed = await self._client.get_all(path, self._read_commit, most=MOST_COMMITS)
         by_sha = {commit.sha: commit for commit in listed[1:]}
         first_parents = listed[:1]
         while first_parents and first_parents[-1].parent in by_sha:
@@ -142,10 +136,10 @@ class RestForge:
 
     async def issues(self) -> list[Issue]:
         path = f"{self._path}/issues?state=all{self.issue_options}"
-        listed = await self._client.get_all(path, self._read_issue, most=_MOST_ISSUES)
+        listed = await self._client.get_all(path, self._read_issue, most=MOST_ISSUES)
         return [issue for issue in listed if not issue.is_pull]
 
-    async def issue(self, number: int) -> Issue:
+    async def issue(self, number: int, *, is_pull: bool) -> Issue:
         return await self._client.get_one(f"{self._path}/issues/{number}", self._read_issue)
 
     async def recent_comments(self, since: datetime) -> list[tuple[int, Comment]]:
@@ -165,7 +159,7 @@ class RestForge:
         }
         await self._client.submit(f"{self._path}/statuses/{sha}", fields)
 
-    async def edit_comment(self, comment_id: int, body: str) -> None:
+    async def edit_comment(self, issue: Issue, comment_id: int, body: str) -> None:
         await self._client.change(f"{self._path}/issues/comments/{comment_id}", {"body": body})
 
     async def post_review(
@@ -177,15 +171,15 @@ class RestForge:
             for comment in comments
         ]
         review = {"commit_id": sha, "event": "COMMENT", "body": body, "comments": line_comments}
-        return await self._client.create(f"{self._path}/pulls/{number}/reviews", review)
+        return await self._create(f"{self._path}/pulls/{number}/reviews", review)
 
-    async def post_comment(self, number: int, body: str) -> str:
-        return await self._client.create(f"{self._path}/issues/{number}/comments", {"body": body})
+    async def post_comment(self, issue: Issue, body: str) -> str:
+        return await self._create(f"{self._path}/issues/{issue.number}/comments", {"body": body})
 
     async def post_issue(self, title: str, body: str) -> str:
         if not await self._has_feature("issues"):
             raise ForgeError(f"Issues are off in {self._remote.path}. Turn them on in {self.name}.")
-        return await self._client.create(f"{self._path}/issues", {"title": title, "body": body})
+        return await self._create(f"{self._path}/issues", {"title": title, "body": body})
 
     async def describe_pull(self, number: int, body: str) -> None:
         await self._client.change(f"{self._path}/pulls/{number}", {"body": body})
@@ -232,11 +226,15 @@ class RestForge:
 
         The address in the reply uses the server's own name for itself, which may differ.
         """
-        url = await self._client.create(
-            f"{self._path}/pulls", {"head": head, "base": base} | fields
-        )
-        number = url.rpartition("/")[2]
-        return f"{self._remote.web}/{self.pull_word}/{number}"
+        url = await self._create(f"{self._path}/pulls", {"head": head, "base": base} | fields)
+        return self._pull_url(int(url.rpartition("/")[2]))
+
+    def _pull_url(self, number: int) -> str:
+        return str(self._remote.pull_url(number))
+
+    async def _create(self, path: str, fields: Json) -> str:
+        """Post `fields` to `path`, and return the web address of what was created."""
+        return await self._client.create(path, fields, lambda made: str(made["html_url"]))
 
     async def _has_feature(self, feature: str) -> bool:
         """Tell whether the repository can have `issues` or `pull_requests`."""
@@ -287,7 +285,7 @@ class RestForge:
         mergeable = None if draft else pull.get("mergeable")
         return PullRequest(
             number=number,
-            url=f"{self._remote.web}/{self.pull_word}/{number}",
+            url=self._pull_url(number),
             draft=draft,
             base=base["ref"],
             # Gitea's `base` moves on with the branch, even after the merge.
@@ -324,7 +322,7 @@ class RestForge:
         is_pull = bool(issue.get("pull_request"))
         return Issue(
             number=number,
-            url=f"{self._remote.web}/{self.pull_word if is_pull else 'issues'}/{number}",
+            url=self._pull_url(number) if is_pull else f"{self._remote.web}/issues/{number}",
             title=issue["title"],
             body=issue.get("body") or "",
             author=login_of(issue["user"]),
@@ -333,24 +331,9 @@ class RestForge:
         )
 
 
-async def unless_refused(request: Awaitable[T]) -> T | None:
-    """Return the answer, or None if the forge has no such thing or keeps it from this token."""
-    try:
-        return await request
-    except ForgeError as error:
-        if error.status not in (401, 403, 404):
-            raise
-        return None
-
-
 def login_of(user: Json | None) -> str:
     """Return a user's login, or `ghost` for an account that was deleted."""
     return str(user["login"]) if user else "ghost"
-
-
-def parse_time(text: str | None) -> datetime:
-    """Parse an ISO time from the API. A missing time counts as the start of 1970."""
-    return datetime.fromisoformat(text or "1970-01-01T00:00:00Z")
 
 
 def state_of(outcome: str | None) -> CheckState | None:

@@ -1,4 +1,4 @@
-"""The host, path and forge that a remote's URL names, without any credential in it."""
+"""The host and path that a remote's URL names, without any credential in it."""
 
 import re
 from dataclasses import dataclass, field
@@ -6,14 +6,17 @@ from urllib.parse import quote, unquote, urlsplit
 
 # This matches an ssh address written as `user@host:path`.
 SCP_STYLE = re.compile(r"(?:([^/]*)@)?([\w.-]+):(?!//)(.+)")
-# A word in the host's name tells which kind of forge it is.
-_FORGES = {
-    "github": "github",
-    "gitlab": "gitlab",
-    "gitea": "gitea",
-    "forgejo": "gitea",
-    "codeberg": "gitea",
-}
+
+
+@dataclass(frozen=True, kw_only=True)
+class PageNames:
+    """What a kind of forge puts between a repository's address and a commit, number or file."""
+
+    commit: str
+    pull: str
+    file: str
+    # The query that shows a file as its lines, and not rendered.
+    as_source: str
 
 
 @dataclass(frozen=True)
@@ -24,35 +27,27 @@ class Remote:
     path: str
     # The address of the repository's page, if the host serves one.
     web: str
-    # `github`, `gitlab` or `gitea`, where that is known.
-    forge: str | None = None
     # False where `web` is a guess from an ssh address.
     is_web: bool = field(default=True, compare=False)
+    # `forges.hosts.with_known_forge` fills this in.
+    pages: PageNames | None = None
 
     def commit_url(self, sha: str) -> str | None:
         """Return the address of a commit's page, or None if the forge is unknown."""
-        if not self.forge:
-            return None
-        page = "-/commit" if self.forge == "gitlab" else "commit"
-        return f"{self.web}/{page}/{sha}"
+        return f"{self.web}/{self.pages.commit}/{sha}" if self.pages else None
 
     def pull_url(self, number: int) -> str | None:
         """Return the address of a pull request's page, or None if the forge is unknown."""
-        if not self.forge:
-            return None
-        page = {"gitlab": "-/merge_requests", "gitea": "pulls"}.get(self.forge, "pull")
-        return f"{self.web}/{page}/{number}"
+        return f"{self.web}/{self.pages.pull}/{number}" if self.pages else None
 
     def line_url(self, sha: str, path: str, line: int) -> str | None:
         """Return the address of a file's line at a commit, or None if the forge is unknown."""
-        if not self.forge:
+        if not self.pages:
             return None
-        page = {"gitlab": "-/blob", "gitea": "src/commit"}.get(self.forge, "blob")
-        query = ""
         # Forges render these files, and a rendered page has no lines to go to.
-        if path.lower().endswith((".md", ".rst", ".ipynb", ".csv")):
-            query = "?display=source" if self.forge == "gitea" else "?plain=1"
-        return f"{self.web}/{page}/{sha}/{quote(path)}{query}#L{line}"
+        is_rendered = path.lower().endswith((".md", ".rst", ".ipynb", ".csv"))
+        query = f"?{self.pages.as_source}" if is_rendered else ""
+        return f"{self.web}/{self.pages.file}/{sha}/{quote(path)}{query}#L{line}"
 
 
 def parse_remote(url: str) -> Remote | None:
@@ -79,5 +74,4 @@ def parse_remote(url: str) -> Remote | None:
         # Hosts such as `ssh.github.com` and aliases such as `github.com-work` serve no pages.
         host = re.sub(r"^(?:alt)?ssh\.|(?<=\.com)-[\w-]+$", "", host)
         origin = f"https://{host}"
-    forge = next((_FORGES[word] for word in re.split(r"[.-]", host) if word in _FORGES), None)
-    return Remote(host, path, f"{origin}/{quote(path, errors='replace')}", forge, is_web)
+    return Remote(host, path, f"{origin}/{quote(path, errors='replace')}", is_web)

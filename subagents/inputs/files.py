@@ -168,8 +168,8 @@ def visible_files(context: Context) -> list[Files]:
 
 
 def gofer_data_paths(settings: Settings) -> list[Path]:
-    """Return the paths of Gofer's own data: its home, its settings file and a SQLite database."""
-    paths = [settings.home]
+    """Return the paths of Gofer's own data: its home, settings, keys and a SQLite database."""
+    paths = [settings.home, *settings.key_files]
     if settings.config:
         paths.append(settings.config)
     url = settings.database_url or ""

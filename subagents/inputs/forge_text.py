@@ -28,7 +28,7 @@ def describe_kind(issue: Issue) -> str:
     """Return a phrase such as "Open pull request #12"."""
     state = "Open" if issue.is_open else "Closed"
     noun = "pull request" if issue.is_pull else "issue"
-    return f"{state} {noun} #{issue.number}"
+    return f"{state} {noun} {issue.reference}"
 
 
 def describe_opening(context: Context, issue: Issue, limit: int) -> str:
@@ -66,7 +66,7 @@ async def describe_checks(context: Context, forge: Forge, pull: PullRequest) -> 
     try:
         all_checks = await forge.all_checks(pull.head_sha)
     except ForgeError as error:
-        context.span.notice(f"The checks of #{pull.number} could not be read. {error}")
+        context.span.notice(f"The checks of {pull.reference} could not be read. {error}")
         return f"Its checks could not be read. {error}"
     lines = []
     for state in WORST_FIRST:

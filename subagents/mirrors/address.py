@@ -9,7 +9,8 @@ from urllib.parse import unquote, urlsplit
 
 from subagents.base.errors import UsageError
 from subagents.base.text import readable, shorten
-from subagents.forges.hosts import forge_host_of, gitea_servers, with_known_forge
+from subagents.forges.hosts import KINDS, forge_host_of, with_known_forge
+from subagents.forges.kind import named_forges
 from subagents.git.remote import SCP_STYLE, Remote, parse_remote
 from subagents.secrets.redaction import Redactor
 from subagents.settings import Settings
@@ -28,7 +29,6 @@ _URL = re.compile(
     re.ASCII | re.IGNORECASE,
 )
 _CREDENTIAL = re.compile(r"https?://[^?#]*@|\w+://[^/]*:.*@|.*[?&]\w*token=", re.IGNORECASE)
-_GITEA_PAGE = r"(?:src|pulls|issues|commits?|actions|releases)(?:/.*)?"
 _USUAL_PORTS = {"https": "443", "ssh": "22"}
 
 
@@ -147,9 +147,9 @@ def _add_scheme_before_port(text: str, settings: Settings) -> str:
     if parts["user"] or parts["port"] == _USUAL_PORTS["ssh"]:
         return f"ssh://{text}"
     server = f"{parts['host']}:{parts['port']}".lower()
-    for gitea in gitea_servers(settings):
-        if gitea.scheme and gitea.netloc.lower() == server:
-            return f"{gitea.scheme}://{text}"
+    for named, _kind in named_forges(settings):
+        if named.scheme and named.netloc.lower() == server:
+            return f"{named.scheme}://{text}"
     return f"https://{text}"
 
 
@@ -195,15 +195,9 @@ def _strip_to_repository(url: str, settings: Settings) -> str:
     if not url.lower().startswith("http"):
         return url
     url = re.sub(r"(?i)^(https://[^/]+):443/", r"\1/", url)
-    url = url.replace("://www.github.com/", "://github.com/")
-    # On GitLab, `/-/` comes between the repository and its page.
-    url = re.split(r"[?#]|/-/", url)[0]
-    for gitea in gitea_servers(settings):
-        start = re.escape(gitea.netloc + gitea.path)
-        url = re.sub(rf"^(\w+://{start}/[^/]+/[^/]+)/{_GITEA_PAGE}$", r"\1", url)
-    if url.lower().startswith(f"{settings.github_origin}/"):
-        # Five parts are `https:`, an empty one, the host, the owner and the name.
-        return "/".join(url.split("/")[:5])
+    url = re.split(r"[?#]", url)[0]
+    for kind in KINDS:
+        url = kind.without_page(url, settings)
     return url.rstrip("/")
 
 
@@ -222,10 +216,11 @@ def _require_allowed_host(parts: re.Match[str], settings: Settings) -> None:
 
 
 def _hosts_allowed_by_default(settings: Settings) -> set[str]:
-    """Return GitHub's host and that of GITEA_TOKEN, each as its web and its ssh URLs have it."""
+    """Return GitHub's host and that of each token, as their web and their ssh URLs have them."""
     forges = [urlsplit(settings.github_origin)]
-    if settings.gitea_token:
-        forges += gitea_servers(settings)[:1]
+    for kind in KINDS:
+        if kind.has_sign_in(settings):
+            forges += kind.servers(settings)[:1]
     hosts = set()
     for forge in forges:
         hosts.add(forge.netloc + forge.path)

@@ -8,7 +8,9 @@ from pathlib import Path
 
 from subagents.base.errors import GitError
 from subagents.base.proxies import describe_route
-from subagents.forges.hosts import ForgeHost, forge_host_of
+from subagents.forges.facts import ForgeError
+from subagents.forges.hosts import forge_host_of
+from subagents.forges.kind import ForgeHost
 from subagents.git.command import explain_failure, remote_reason, run_git, script
 from subagents.git.environment import git_environment
 from subagents.mirrors.address import Address
@@ -47,7 +49,17 @@ _EXPLANATIONS = {
     r"not our ref|unadvertised object": "the remote lacks that commit; push it there",
     r"\[404\]": "the remote lacks it; upload it with git lfs push",
     r"\[rejected\]": "someone pushed to it just now; try again",
-    r"to create or update workflow": "it changes a workflow; let the token write Workflows",
+    r"to create or update workflow": (
+        "it changes a workflow; give the token the scope workflow, or let it write Workflows"
+    ),
+    r"SAML": (
+        "the organisation requires SAML; in GitHub's settings, press Configure SSO beside the "
+        "token or SSH key"
+    ),
+    r"verified signatures|must be signed|[Uu]nsigned commit|unverified commit": (
+        "the forge takes only signed commits; set signing_key and commit_email, and add the key "
+        "to that address's account"
+    ),
     r"'refs/heads/gofer' exists|directory file conflict|refname conflict": (
         "the forge has a branch called gofer, beside which git can keep no gofer/… branch; "
         "rename or delete that branch"
@@ -58,7 +70,7 @@ _EXPLANATIONS = {
     ),
     r"Permission denied \(": "the host refused the SSH key; give the operator's key read access",
     r"(?im)^remote: .*\barchived": "the repository is archived; have its admin unarchive it",
-    r"error: 403": "access is forbidden; give the token read access, and SSO if GitHub asks",
+    r"error: 403": "access is forbidden; give the token read access",
     r"[Rr]epository.* not found|error: 404": (
         "no such repository, or no access to it; check the name and what the token or key may read"
     ),
@@ -95,11 +107,12 @@ async def run_remote(
         if steps:
             progress(b" ".join(steps[-1]).decode())
 
+    token = await _token_for(address, settings) if signed_in else None
     output = await run_git(
         [script("git-transfer.sh"), *arguments],
         program="sh",
         cwd=folder,
-        env=_remote_environment(address, settings, folder, signed_in=signed_in),
+        env=_remote_environment(address, settings, folder, token, signed_in=signed_in),
         # The extra second lets a caller's limit of `mirror_timeout` run out first.
         timeout=settings.mirror_timeout + 1,
         timeout_advice="check the network, or raise GOFER_MIRROR_TIMEOUT",
@@ -110,7 +123,7 @@ async def run_remote(
         complaint = printed[-_COMPLAINT_BYTES:].decode("utf-8", "replace")
         if not signed_in and re.search(_SIGN_IN, complaint):
             raise GitError(_NOT_PUBLIC)
-        explanation = _explain_remote_failure(complaint, address, folder, settings)
+        explanation = _explain_remote_failure(complaint, address, folder, settings, token)
         reason = remote_reason(complaint) if arguments[0] == "push" else ""
         if reason:
             explanation += f". It said: “{reason}”"
@@ -122,7 +135,7 @@ async def is_private(address: Address, settings: Settings) -> bool:
     """Return True unless a stranger can read the repository, which only a web URL can show."""
     if not address.url.startswith("http"):
         return True
-    env = _remote_environment(address, settings, Path("/"), signed_in=False)
+    env = _remote_environment(address, settings, Path("/"), None, signed_in=False)
     try:
         command = ["ls-remote", "--", address.url, "HEAD"]
         await run_git(command, cwd=Path("/"), env=env, timeout=settings.git_timeout)
@@ -154,8 +167,17 @@ def _site_for_token(address: Address, settings: Settings) -> ForgeHost | None:
     return site if site and address.url.lower().startswith(f"{site.root.lower()}/") else None
 
 
+async def _token_for(address: Address, settings: Settings) -> str | None:
+    """Return the token that git may send to this address, if there is one."""
+    site = _site_for_token(address, settings)
+    try:
+        return await site.current_token() if site else None
+    except ForgeError as error:
+        raise GitError(str(error).removesuffix(".")) from None
+
+
 def _remote_environment(
-    address: Address, settings: Settings, folder: Path, *, signed_in: bool = True
+    address: Address, settings: Settings, folder: Path, token: str | None, *, signed_in: bool
 ) -> dict[str, str]:
     """Return the variables under which git in the git folder `folder` may reach the address.
 
@@ -177,12 +199,12 @@ def _remote_environment(
         # then named by its path.
         global_config = os.environ.get("GIT_CONFIG_GLOBAL") or os.path.expanduser("~/.gitconfig")
         variables |= {"HOME": os.devnull, "GIT_CONFIG_GLOBAL": global_config}
-    elif site and site.token:
+    elif site and token:
         origin = "/".join(site.root.split("/")[:3])
         # The empty helper drops the operator's own, which would write the token to disk.
         config[f"credential.{origin}.helper"] = ""
         config[f"credential.{origin}/.helper"] = _TOKEN_HELPER
-        variables["GOFER_GIT_TOKEN"] = site.token
+        variables["GOFER_GIT_TOKEN"] = token
     env = git_environment(config) | variables | {"GIT_DIR": str(folder)}
     # `git_environment` forbids every protocol by this variable. Here `_CONFIG` decides instead.
     del env["GIT_ALLOW_PROTOCOL"]
@@ -190,11 +212,11 @@ def _remote_environment(
 
 
 def _explain_remote_failure(
-    complaint: str, address: Address, folder: Path, settings: Settings
+    complaint: str, address: Address, folder: Path, settings: Settings, token: str | None
 ) -> str:
     """Return git's complaint about a remote as a cause and a fix, to follow "Cannot fetch: "."""
     if re.search(_SIGN_IN, complaint):
-        return _explain_failed_sign_in(complaint, address, settings)
+        return _explain_failed_sign_in(complaint, _site_for_token(address, settings), token)
     for pattern, explanation in _EXPLANATIONS.items():
         if not re.search(pattern, complaint):
             continue
@@ -205,17 +227,15 @@ def _explain_remote_failure(
     return explain_failure(complaint, folder)
 
 
-def _explain_failed_sign_in(complaint: str, address: Address, settings: Settings) -> str:
+def _explain_failed_sign_in(complaint: str, site: ForgeHost | None, token: str | None) -> str:
     """Return why the remote wanted a sign-in that git could not give, and what to set."""
-    site = _site_for_token(address, settings)
     if not site:
         return (
             "it needs a sign-in; use its ssh URL, set a git credential helper, "
-            "or for Gitea set GOFER_FORGES=host[:port]=gitea and GITEA_TOKEN"
+            "or name its forge in GOFER_FORGES, as in git.example.com=gitea, and set its token"
         )
-    if not site.token:
-        fix = f"set {site.token_variable} to a token that can read it"
-        return f"it is private or does not exist; {fix}"
+    if not token:
+        return f"it is private or does not exist; to read it, {site.how_to_sign_in}"
     if "Authentication failed" in complaint:
         return site.token_refused
     return "it has moved to a host that needs another sign-in; add it by its new address"

@@ -8,7 +8,7 @@ from urllib.parse import quote, unquote
 from subagents.base.errors import GitError, GoferError
 from subagents.engine import Context
 from subagents.forges.facts import PullRequest
-from subagents.forges.hosts import forge_host_of
+from subagents.forges.hosts import forge_host_of, pull_reference
 from subagents.git.branches import read_tips
 from subagents.git.queries import list_refs, update_refs
 from subagents.git.repository import Repository
@@ -68,7 +68,8 @@ async def fork_lines(repository: Repository, days: float) -> list[WorkLine]:
         if tip is None or tip.updated <= oldest:
             continue
         number, branch = ref.removeprefix(_FORKS).split("/")
-        name = f"{unquote(branch)} (#{number})"
+        reference = await pull_reference(repository, int(number), repository.settings)
+        name = f"{unquote(branch)} ({reference})"
         line = WorkLine(
             kind="fork",
             ref=ref,

@@ -45,6 +45,7 @@ from subagents.sandbox.services import (
     service_named,
     start_script,
 )
+from subagents.sandbox.shown_paths import can_withhold
 from subagents.sandbox.toolchains import Toolchains, find_toolchains, variables_for_folders
 from subagents.settings import Settings
 
@@ -162,6 +163,11 @@ class Sandbox:
         if cause:
             raise SandboxError(cause)
         assert self._kind
+        for key in self._settings.key_files:
+            if not can_withhold(key, self._settings):
+                raise SandboxError(
+                    f"Commands could read Gofer's key in {key.parent}. Move it to GOFER_HOME."
+                )
         if self._git_configuration is None:
             self._git_configuration = await git_configuration(self._settings.git_timeout)
         return await self._run_in(self._kind, command, consume)

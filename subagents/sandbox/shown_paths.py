@@ -76,6 +76,14 @@ def is_system_path(path: str) -> bool:
     return any(is_under(path, folder) for folder in SYSTEM_FOLDERS)
 
 
+def can_withhold(file: Path, settings: Settings) -> bool:
+    """Return False for a file in the system's folders, or in a checkout, which tests copy."""
+    if file.is_relative_to(settings.home):
+        return True
+    is_in_checkout = file.is_relative_to(settings.workspace) and checkout_around(file.parent)
+    return not (is_system_path(str(file)) or is_in_checkout)
+
+
 class ShownPaths:
     """The files and folders to show read only, collected without anything private."""
 
@@ -88,7 +96,7 @@ class ShownPaths:
         self._shared = {os.path.realpath(folder) for folder in shared}
         # Gofer's home is private even before it exists.
         self._private = {os.path.realpath(settings.home)}
-        for file in (settings.config, ".env", settings.workspace / ".env"):
+        for file in (settings.config, ".env", settings.workspace / ".env", *settings.key_files):
             if file:
                 self.withhold(file)
         for name in _CREDENTIALS_IN_HOME:

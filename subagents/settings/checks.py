@@ -3,8 +3,10 @@
 Each raises ValueError, with text that follows the setting's name in a sentence.
 """
 
+import os
 import re
 import shlex
+from pathlib import Path
 from typing import Annotated
 from urllib.parse import urlsplit
 
@@ -115,16 +117,31 @@ def check_test_only(command: str) -> None:
         ) from None
 
 
-def check_forges(forges: tuple[str, ...]) -> None:
+def check_forges(forges: tuple[str, ...], kinds: tuple[str, ...]) -> None:
     """Require entries of the form `host[:port][/path]=kind`."""
-    form = r"(?ai)(?:https?://)?[\w.-]+(?::(\d{1,5}))?(?:/[\w./-]*)? *= *(?:github|gitlab|gitea)"
+    address = r"(?:https?://)?[\w.-]+(?::(\d{1,5}))?(?:/[\w./-]*)?"
     for entry in forges:
-        match = re.fullmatch(form, entry)
+        match = re.fullmatch(rf"(?ai){address} *= *(?:{'|'.join(kinds)})", entry)
         if not match or int(match[1] or 0) > _HIGHEST_PORT:
-            raise ValueError(
-                "must be host[:port]=gitea (for Forgejo too), host=github or host=gitlab, "
-                "separated by commas"
-            )
+            forms = " or ".join(f"host[:port]={kind}" for kind in kinds)
+            raise ValueError(f"must be {forms}, separated by commas; Forgejo counts as gitea")
+
+
+def check_commit_name(name: str) -> None:
+    if not name.isprintable() or re.search(r"[<>]", name):
+        raise ValueError("must be a name alone, such as Gofer; the address is commit_email")
+
+
+def check_email(address: str) -> None:
+    if not re.fullmatch(r"[^\s<>@]+@[^\s<>@]+", address):
+        raise ValueError("must be an address alone, such as gofer@example.com")
+
+
+def file_of_key(key_or_path: str | None) -> Path | None:
+    """Return the file that a setting names, or None if it holds the key itself."""
+    if not key_or_path or "-----BEGIN" in key_or_path:
+        return None
+    return Path(os.path.realpath(os.path.expanduser(key_or_path)))
 
 
 def check_positive(number: float) -> None:

@@ -76,6 +76,8 @@ def load_settings(**flags: Any) -> Settings:
     loader.add_guards_around(values["workspace"])
     if loader.workspace:
         loader.add_guards_around(loader.workspace)
+    if ("github_app_id" in given) != ("github_app_key" in given):
+        loader.warnings.append("A GitHub App needs both GITHUB_APP_ID and GITHUB_APP_KEY.")
     settings = Settings(
         **values, given=given, warnings=tuple(loader.warnings), named_workspace=loader.workspace
     )
@@ -162,7 +164,7 @@ class _Loader:
         if field.name in GUARDS:
             earlier = self.values.get(field.name, ())
             converted = tuple(dict.fromkeys((*earlier, *converted)))
-        if "secret" in field.metadata:
+        if "secret" in field.metadata and "has_spaces" not in field.metadata:
             converted = _clean_secret(converted)
         self.values[field.name] = converted
 

@@ -16,7 +16,9 @@ from subagents.settings.checks import (
     SetupHosts,
     ToolNames,
     Url,
+    check_commit_name,
     check_context_size,
+    check_email,
     check_forges,
     check_hosts,
     check_no_wildcard,
@@ -25,10 +27,13 @@ from subagents.settings.checks import (
     check_test_only,
     check_variables,
     check_zone,
+    file_of_key,
 )
 from subagents.settings.servers import McpSettings, check_servers
-from subagents.settings.values import secret, unprefixed
+from subagents.settings.values import forge_token, key_or_file, secret, unprefixed
 
+# Gofer commits under this address unless the operator gives it another.
+GOFER_EMAIL = "gofer@noreply.invalid"
 # These settings only take permissions away, so every source adds to them and none overrides.
 GUARDS = ("deny", "ask", "denied_tools", "subagent_denied_tools")
 
@@ -38,6 +43,8 @@ class RepoSettings:
     """The settings of one repository, from a `[repos.NAME]` table."""
 
     write: bool = False
+    # Whether Gofer's commits get the line that a DCO check wants.
+    sign_off: bool = False
     # These four are shell commands. Only the operator gives them, never the repository.
     setup: str | None = None
     test: str | None = None
@@ -196,10 +203,18 @@ class Settings:
     # This is not OTEL_EXPORTER_OTLP_ENDPOINT, which is often set for the sake of other programs.
     otlp_endpoint: Url | None = None
 
-    github_token: str | None = secret()
+    github_token: str | None = forge_token()
+    gitea_token: str | None = forge_token()
+    gitlab_token: str | None = forge_token()
     github_api_url: Url | None = unprefixed()
-    forges: Annotated[tuple[str, ...], check_forges] = ()
-    gitea_token: str | None = secret()
+    # With both of these, Gofer signs in as a GitHub App, and `github_token` is not used.
+    github_app_id: str | None = unprefixed()
+    github_app_key: str | None = key_or_file()
+    forges: Annotated[tuple[str, ...], lambda entries: check_forges(entries, FORGE_WORDS)] = ()
+    # Gofer's own commits are made under this name and address, and signed with this SSH key.
+    commit_name: Annotated[str, check_commit_name] = "Gofer"
+    commit_email: Annotated[str, check_email] = GOFER_EMAIL
+    signing_key: Path | None = None
     # A review that was asked for this long ago is overdue.
     review_hours: Annotated[float, check_positive] = 24.0
     # What one approval of See it through covers.
@@ -231,6 +246,16 @@ class Settings:
         return f"{scheme}//{host}"
 
     @property
+    def has_github_app(self) -> bool:
+        return bool(self.github_app_id and self.github_app_key)
+
+    @property
+    def key_files(self) -> list[Path]:
+        """Return the files of Gofer's private keys, which nothing that it runs may read."""
+        files = [self.signing_key, file_of_key(self.github_app_key)]
+        return [file for file in files if file]
+
+    @property
     def default_agent(self) -> str | None:
         """Return the outside agent that gets Fix it and See it through, if there is one."""
         names = [name for name, agent in self.agents.items() if agent.default]
@@ -246,3 +271,9 @@ class Settings:
         """Return every rule and listed tool, each paired with the name of its setting."""
         names = (item.name for item in fields(self) if item.type in (RuleTexts, ToolNames))
         return [(name, parse_rule(text)) for name in names for text in getattr(self, name)]
+
+
+# The kinds of forge, as GOFER_FORGES and the folders in `forges` name them.
+FORGE_WORDS = tuple(
+    item.name.removesuffix("_token") for item in fields(Settings) if "forge" in item.metadata
+)

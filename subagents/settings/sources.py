@@ -15,6 +15,7 @@ from subagents.base.files import read_regular
 from subagents.base.text import decode, decode_without_zeros
 from subagents.git.environment import git_environment
 from subagents.settings.pasted import pasting_fault
+from subagents.settings.schema import FORGE_WORDS
 
 if TYPE_CHECKING:
     from dotenv.parser import Binding
@@ -22,7 +23,9 @@ if TYPE_CHECKING:
 MAX_FILE_BYTES = 1_000_000
 _GIT_TIMEOUT_SECONDS = 10
 # The start of a variable that Gofer reads.
-_SETTING = re.compile(r"(?i)\b(?:GOFER_|ANTHROPIC_|OPENAI_|(?:DISCORD|GITHUB|GITEA)_TOKEN)")
+_SETTING = re.compile(
+    rf"(?i)\b(?:GOFER_|ANTHROPIC_|OPENAI_|GITHUB_APP_|(?:DISCORD|{'|'.join(FORGE_WORDS)})_TOKEN)"
+)
 
 
 @dataclass(frozen=True)

@@ -30,6 +30,18 @@ def secret() -> Any:
     return field(default=None, repr=False, metadata={"unprefixed": True, "secret": True})
 
 
+def forge_token() -> Any:
+    """Declare the secret `KIND_token`, which makes the folder `forges/KIND` a kind of forge."""
+    metadata = {"unprefixed": True, "secret": True, "forge": True}
+    return field(default=None, repr=False, metadata=metadata)
+
+
+def key_or_file() -> Any:
+    """Declare a secret that is a private key of several lines, or the path of its file."""
+    metadata = {"unprefixed": True, "secret": True, "has_spaces": True}
+    return field(default=None, repr=False, metadata=metadata)
+
+
 def convert(value: Any, kind: Any) -> Any:
     """Convert `value` to the type `kind`, and run the checks that are annotated on that type.
 

@@ -93,7 +93,7 @@ async def _start_of(context: Context, repository: Repository, ref: str) -> Check
     if not pull:
         return CheckoutStart(ref)
     if not pull.is_open:
-        raise UsageError(f"#{pull.number} is no longer open. Work on {pull.base} instead.")
+        raise UsageError(f"{pull.reference} is no longer open. Work on {pull.base} instead.")
     forge = await context.engine.forges.of(repository)
     if not await is_own_pull(forge, pull):
         return CheckoutStart(pull=pull)

@@ -19,7 +19,7 @@ from subagents.base.errors import GitError
 from subagents.conversations.message import LONGEST_MESSAGE, Message
 from subagents.core.caller import Caller
 from subagents.errands import code_review, explain, git_commit_msg, summarize
-from subagents.forges.client import MAX_LOG_BYTES
+from subagents.forges.connection import MAX_LOG_BYTES
 from subagents.inputs.diffs.from_git import MAX_DIFF_BYTES
 from subagents.inputs.diffs.given import diff_request_fields
 from subagents.inputs.material import MAX_BYTES, from_bytes

@@ -21,7 +21,7 @@ from jsonschema import Draft202012Validator
 from subagents.base.errors import GoferError
 from subagents.core.caller import Caller
 from subagents.engine import Engine
-from subagents.forges.facts import CommitStatus, ForgeError, LineComment
+from subagents.forges.facts import CommitStatus, ForgeError, Issue, LineComment
 from subagents.forges.github.organisations import list_repositories
 from subagents.forges.pages import RunPage
 from subagents.inputs.ci_failures import failure_of_commit, failure_of_run
@@ -115,14 +115,18 @@ async def ask_everything(hosted, run_id):
     """Every kind of request that Gofer makes. Gives the replies that it could not read."""
     async with Engine(load_settings()) as engine:
         context = await engine.context(Caller(user_id="1", name="member"))
-        [mirror], client, unread = context.scope.repositories, await engine.forges.github(), []
+        [mirror], client, unread = (
+            context.scope.repositories,
+            await engine.forges.github("acme"),
+            [],
+        )
         remote, github = await mirror.remote(), await engine.forges.of(mirror)
 
         async def review_verdicts():
             return await github.review_verdicts(await github.pull(7))
 
         async def comments():
-            return await github.comments(await github.issue(7))
+            return await github.comments(await github.issue(7, is_pull=True))
 
         async def reply():
             threads = [comment.thread for comment in await comments() if comment.thread]
@@ -136,16 +140,17 @@ async def ask_everything(hosted, run_id):
             return name
 
         topic = hosted.repo.git("rev-parse", "topic")
+        opening = Issue(number=7, url="", title="", body="", author="", is_open=True, is_pull=True)
         async with context.step("check") as step:
             for question in (
                 github.account(),
                 github.pulls(),
                 github.pull_of(topic),
                 github.post_review(7, topic, "One finding.", [LineComment("a", 1, "Why?")]),
-                github.post_comment(7, "Because."),
+                github.post_comment(opening, "Because."),
                 github.may_write("reviewer"),
                 github.recent_comments(datetime(2020, 1, 1, tzinfo=UTC)),
-                github.edit_comment(hosted.say(7, "gofer", "At first.")["id"], "Now."),
+                github.edit_comment(opening, hosted.say(7, "gofer", "At first.")["id"], "Now."),
                 github.set_status(topic, CommitStatus("a/b", "success", "It is.", hosted.url)),
                 github.post_issue("A title", "A body."),
                 github.post_pull(new_branch(), "main", "A title", "A body."),

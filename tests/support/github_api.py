@@ -172,7 +172,10 @@ class Hosted:
     def say(self, number, who, body):
         self.numbered(number)["updated_at"] = _now()
         issue = f"https://api.example.com/repos/{self.name}/issues/{number}"
-        return self.add(self.comments[number], who, body, created_at=_now(), issue_url=issue)
+        comment = self.add(self.comments[number], who, body, created_at=_now(), issue_url=issue)
+        kind = "pull" if "head" in self.numbered(number) else "issues"
+        comment["html_url"] = f"{self.url}/{kind}/{number}#issuecomment-{comment['id']}"
+        return comment
 
     def edit(self, comment, who, body):
         comment["body"] = body
@@ -213,7 +216,7 @@ class Hosted:
         return self.add(self.line_comments[number], who, body, **fields)
 
     def add(self, posts, who, body, **fields):
-        page = f"{self.url}/issues/{next(_ids)}"
+        page = f"{self.url}/{'issues' if posts is self.issues else 'pull'}/{next(_ids)}"
         posts.append({"id": next(_ids), "user": {"login": who}, "body": body, "html_url": page})
         posts[-1] |= fields
         return posts[-1]

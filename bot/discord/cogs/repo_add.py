@@ -36,7 +36,7 @@ async def offer_organisation(
         mirror.address.identity for mirror in await engine.mirrors.all(context.caller.guild_id)
     }
     offered = []
-    for listed in await list_repositories(await engine.forges.github(), owner):
+    for listed in await list_repositories(await engine.forges.github(owner), owner):
         with suppress(UsageError):  # The operator does not allow this repository.
             if parse_address(listed.full_name, settings).identity not in already_added:
                 offered.append(listed)

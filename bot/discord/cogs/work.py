@@ -24,6 +24,7 @@ from subagents.conversations.undone_cards import cards_after_undo
 from subagents.conversations.upkeep.checkout_place import followed_pull
 from subagents.core.outcome import run_step
 from subagents.engine import Context
+from subagents.forges.hosts import pull_reference
 from subagents.git.repository import Repository
 from subagents.inputs.ci_failures import failure_of_commit
 from subagents.inputs.material import Material
@@ -82,7 +83,7 @@ class WorkButtons(Feature):
         kind, _, checkout_id = handle.partition(":")
         context = await self.begin(interaction, private=is_private(interaction))
         conversation, repository, number = await followed_pull(context, checkout_id)
-        subject = f"{repository.name}#{number}"
+        subject = repository.name + await pull_reference(repository, number, context.settings)
         message = Message(_TASKS[kind].format(subject))
         outside_agent = context.settings.default_agent
         if kind == "failed" and outside_agent:

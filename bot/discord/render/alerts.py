@@ -16,6 +16,7 @@ from bot.discord.render.searches import find_commit_controls
 from bot.discord.render.test_runs import why_flaky_controls
 from bot.phrases import short_list
 from subagents.base.text import count, shorten
+from subagents.forges.pages import reference_at
 from subagents.inputs.logs import failing_lines
 from subagents.secrets.redaction import Redactor
 from subagents.team.alerts.pings import LinkedMembers
@@ -99,7 +100,7 @@ def _controls(open_alerts: Sequence[Alert]) -> list[discord.ui.Item[Any]]:
         elif "sha" in facts:  # Only an alert about failed checks names a commit.
             red_commits[alert.repo, facts["sha"]] = _subject(alert)
         if alert.kind in ("asked", "overdue"):
-            pulls.append(PullChoice(alert.repo, facts["number"], facts["title"]))
+            pulls.append(PullChoice(alert.repo, facts["number"], facts["title"], facts["url"]))
         if alert.kind == "conflict":
             conflicts.append(
                 ConflictChoice(alert.repo, alert.key, facts["names"], facts["conflicts"])
@@ -305,7 +306,9 @@ def _subject(alert: Alert) -> str:
     if alert.kind == "halt":
         return f"The branches of {alert.repo} could not be tested"
     number = alert.facts.get("number")
-    return f"{alert.repo}#{number}" if number else f"{alert.repo} {alert.facts['branch']}"
+    if number:
+        return alert.repo + reference_at(alert.facts.get("url"), number)
+    return f"{alert.repo} {alert.facts['branch']}"
 
 
 def _cause(output: str) -> str:

@@ -124,7 +124,7 @@ def _branch_entry(status: MirrorStatus, branch: BranchStatus, *, has_links: bool
     facts = [mirror_phrases.branch_distance(branch)]
     pull = branch.pull_request
     if pull:
-        number = linked(f"#{pull.number}", pull.url if has_links else None)
+        number = linked(pull.reference, pull.url if has_links else None)
         facts.append(f"{number} draft" if pull.draft else number)
     if branch.checks:
         facts.append(_checks_markup(branch.checks))

@@ -12,6 +12,7 @@ from bot.discord.render.mirror_card import why_red_controls
 from bot.phrases import footer, short_list
 from bot.phrases import pulls as phrases
 from subagents.core.outcome import Outcome
+from subagents.forges.pages import reference_at
 from subagents.team.pulls.inbox import Inbox, InboxEntry
 
 _ICONS = {
@@ -35,6 +36,7 @@ class PullChoice(NamedTuple):
     repo: str
     number: int
     title: str
+    url: str
 
 
 def inbox_reply(outcome: Outcome[Inbox], user_id: str, selection: str, page: int) -> Reply:
@@ -58,9 +60,9 @@ def inbox_reply(outcome: Outcome[Inbox], user_id: str, selection: str, page: int
         colour = COLOURS["changed" if waiting else "clean"]
 
     red_commits = {
-        (pull.repo, pull.head_sha): _pull_name(pull) for pull in shown if pull.checks == "failing"
+        (pull.repo, pull.head_sha): pull.name for pull in shown if pull.checks == "failing"
     }
-    choices = [PullChoice(pull.repo, pull.number, pull.title) for pull in shown]
+    choices = [PullChoice(pull.repo, pull.number, pull.title, pull.url) for pull in shown]
     controls = review_controls(choices)
     controls += button_or_menu("Prove", "Prove a pull request", "prove-pull", _by_handle(choices))
     controls += why_red_controls(red_commits)
@@ -87,7 +89,7 @@ def _by_handle(pulls: Iterable[PullChoice]) -> dict[str, tuple[str, str]]:
     """Return each pull request's label and description, by the `KEY:NUMBER` that names it."""
     return {
         f"{short_repository_key(pull.repo)}:{pull.number}": (
-            f"{pull.repo}#{pull.number}",
+            pull.repo + reference_at(pull.url, pull.number),
             pull.title,
         )
         for pull in pulls
@@ -145,8 +147,4 @@ def _inbox_notes(outcome: Outcome[Inbox], has_links: bool) -> list[str]:
 
 
 def _pull_link(pull: InboxEntry, has_links: bool) -> str:
-    return linked(plain(_pull_name(pull), 60), pull.url if has_links else None)
-
-
-def _pull_name(pull: InboxEntry) -> str:
-    return f"{pull.repo}#{pull.number}"
+    return linked(plain(pull.name, 60), pull.url if has_links else None)

@@ -16,6 +16,7 @@ from bot.phrases import radar as radar_phrases
 from subagents.base.text import count
 from subagents.core.events import SearchAdvanced
 from subagents.core.outcome import Outcome
+from subagents.forges.pages import reference_at
 from subagents.testing.bisect.report import BisectReport, Culprit
 from subagents.testing.breaks.report import TestedRadar
 
@@ -74,7 +75,8 @@ def _culprit_line(culprit: Culprit, commit: str | None) -> str:
     # The angle brackets keep Discord from previewing the links.
     facts.append(linked(plain(culprit.subject, 150), culprit.url and f"<{culprit.url}>"))
     if culprit.pull:
-        facts.append(linked(f"#{culprit.pull}", culprit.pull_url and f"<{culprit.pull_url}>"))
+        reference = reference_at(culprit.pull_url, culprit.pull)
+        facts.append(linked(reference, culprit.pull_url and f"<{culprit.pull_url}>"))
     return " · ".join([*facts, plain(culprit.author, 60)])
 
 

@@ -14,6 +14,7 @@ from bot.phrases import short_list
 from bot.phrases.undo import undo_lines
 from bot.phrases.work import totals, whereabouts
 from subagents.checkouts.cards import ChangeCard
+from subagents.forges.pages import reference_at
 from subagents.team.alerts.watcher import Alert
 from subagents.undo.restore import UndoResult
 
@@ -115,8 +116,8 @@ def _card_lines(card: ChangeCard, public: Callable[[str], str]) -> list[str]:
         lint = _escape_around_code(public(card.tests.lint_summary))
         lines.append(f"{icon_of(card.tests.lint)} {lint}")
     if card.url:
-        number = card.url.rpartition("/")[2]
-        lines.append(linked(f"Pull request #{number}", card.url))
+        number = int(card.url.rpartition("/")[2])
+        lines.append(linked(f"Pull request {reference_at(card.url, number)}", card.url))
     lines.append(f"-# {plain(whereabouts(card), 150)}")
     return lines
 
@@ -155,7 +156,8 @@ def news_reply(alerts: Sequence[Alert]) -> Reply:
 def _news_line(alert: Alert) -> str:
     """Return one line of news about a pull request, or say that an earlier problem is over."""
     facts = alert.facts
-    pull = linked(f"**{plain(alert.repo, 60)}#{facts['number']}**", facts["url"])
+    reference = reference_at(facts["url"], facts["number"])
+    pull = linked(f"**{plain(alert.repo, 60)}{reference}**", facts["url"])
     if alert.ended and alert.kind in _ENDED_NEWS:
         return f"☑️ {pull} {_ENDED_NEWS[alert.kind]}"
     match alert.kind:

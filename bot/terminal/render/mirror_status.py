@@ -86,7 +86,7 @@ def _branch_line(status: MirrorStatus, branch: BranchStatus) -> str:
     facts = [commit.author, age(commit.date), mirror_phrases.branch_distance(branch)]
     pull = branch.pull_request
     if pull:
-        facts.append(f"#{pull.number} draft" if pull.draft else f"#{pull.number}")
+        facts.append(f"{pull.reference} draft" if pull.draft else pull.reference)
     if branch.checks:
         facts.append(mirror_phrases.checks_in_words(branch.checks))
     conflicts = conflict_mark(status, branch.name)

@@ -21,7 +21,7 @@ def render_inbox(inbox: Inbox) -> str:
     """Return the pull requests that wait for the asker, then the team's, then the rest."""
     folded = []
     for title, pulls in phrases.folded_groups(inbox).items():
-        names = [f"{pull.repo}#{pull.number}" for pull in pulls]
+        names = [pull.name for pull in pulls]
         folded.append(one_line(f"{title}: {short_list(names, _MOST_NAMED_IN_GROUP)}"))
     failures = [one_line(f"Cannot read {unread.repo}: {unread.reason}") for unread in inbox.unread]
     if inbox.unread and inbox.read_at:
@@ -40,6 +40,6 @@ def render_inbox(inbox: Inbox) -> str:
 
 
 def _pull_entry(pull: InboxEntry, prefix: str = "") -> str:
-    name = style(one_line(f"{prefix}{pull.repo}#{pull.number}"), bold=True)
+    name = style(one_line(f"{prefix}{pull.name}"), bold=True)
     facts = one_line(" · ".join([*phrases.pull_facts(pull), f"since {age(pull.since)}"]))
     return f"{name} {one_line(pull.title)}\n  {facts}\n  {one_line(pull.url)}"

@@ -70,7 +70,7 @@ async def _expand_organisation(context: Context, text: str) -> list[str]:
     owner = None if os.path.isdir(text) else parse_owner(text, context.settings)
     if owner is None:
         return [text]
-    repositories = await list_repositories(await context.engine.forges.github(), owner)
+    repositories = await list_repositories(await context.engine.forges.github(owner), owner)
     if not repositories:
         raise GoferError(f"{owner} has no repository that GITHUB_TOKEN may read. Check both.")
     names = [repository.full_name for repository in repositories]

@@ -18,16 +18,16 @@ async def check_all(settings: Settings) -> tuple[list[Check], str | None]:
         checks = [Check("settings", "warning", warning) for warning in settings.warnings]
         checks += [await checkup.check_git(engine), checkup.check_home(engine)]
         checks.append(await checkup.check_database(engine))
-        discord, runs, gitea, servers, github, sandbox = await asyncio.gather(
+        discord, runs, forges, servers, github, sandbox = await asyncio.gather(
             check_discord(settings),
             _check_runs(engine),
-            checkup.check_gitea(engine),
+            checkup.check_other_forges(engine),
             checkup.check_servers(engine),
             checkup.check_github(engine),
             checkup.check_sandbox(engine),
         )
     discord_checks, invite = discord
-    checks += [*runs, *gitea, *servers, github, sandbox, *discord_checks]
+    checks += [*runs, *forges, *servers, github, sandbox, *discord_checks]
     return [_redacted(engine, check) for check in checks], invite
 
 

@@ -73,7 +73,7 @@ async def open_remarks(poster: Poster, number: int) -> list[Remark]:
     """Return the oldest few remarks. What anyone without write access says is never read."""
     forge = poster.forge
     account = await forge.account() or ""
-    comments = await forge.comments(await forge.issue(number))
+    comments = await forge.comments(await forge.issue(number, is_pull=True))
     answered = await poster.marks_in(comments)
     waiting: dict[object, list[Comment]] = {}
     for comment in comments:

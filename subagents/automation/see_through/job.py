@@ -19,6 +19,7 @@ from subagents.checkouts.keeping import CheckoutStore
 from subagents.checkouts.patches import unpushed_patch
 from subagents.core.approvals import ApprovalRequest
 from subagents.core.events import FileProduced, Span
+from subagents.forges.hosts import pull_reference
 from subagents.git.repository import Repository
 from subagents.jobs.job import Job, JobKind
 from subagents.jobs.records import unfinished_jobs
@@ -98,7 +99,7 @@ async def _get_approval(job: Job) -> None:
     number = job.request["number"]
     repository = context.scope.with_key(job.request["repository"])
     assert repository
-    subject = f"{repository.name}#{number}"
+    subject = repository.name + await pull_reference(repository, number, settings)
 
     async def require_free() -> None:
         taken = await context.database.read(pulls_being_seen_through)

@@ -71,7 +71,7 @@ class MendingRound:
 
     @property
     def _subject(self) -> str:
-        return f"{self.repository.name}#{self.pull.number}"
+        return f"{self.repository.name}{self.pull.reference}"
 
     async def run(self) -> str | None:
         """Do the round, and return the commit that it pushed, if any. Raises CannotGoOn."""
@@ -150,7 +150,7 @@ class MendingRound:
     async def _describe_pull(self) -> Material:
         """Return what the pull request is for, since the agent has not seen it being made."""
         forge = await self.context.engine.forges.of(self.repository)
-        notes = notes_of((await forge.issue(self.pull.number)).body)
+        notes = notes_of((await forge.issue(self.pull.number, is_pull=True)).body)
         branches = f"Your checkout is on its branch, which goes into {self.pull.base}."
         return Material("the pull request", f"{self.pull.title}\n{branches}\n\n{notes}")
 

@@ -61,7 +61,7 @@ async def tell_pull_news(
     if not pull.is_open:
         news = [_News("merged" if pull.is_merged else "closed", "", {})]
     elif state:
-        comments = await forge.comments(await forge.issue(number))
+        comments = await forge.comments(await forge.issue(number, is_pull=True))
         news = list(_news_of_open_pull(state, comments))
     else:  # The pull request is open, but the board has no state from which to tell news.
         return None

@@ -58,7 +58,7 @@ async def _read_purpose(context: Context, source: DiffSource) -> str:
         return ""
     try:
         forge = await context.engine.forges.at(remote)
-        opening = await forge.issue(source.changes.pull)
+        opening = await forge.issue(source.changes.pull, is_pull=True)
     except ForgeError as error:
         context.span.notice(f"The pull request's description was not read. {error}")
         return ""

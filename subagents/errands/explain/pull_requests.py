@@ -65,7 +65,7 @@ async def read_pull(
     repository = await repository_with_pull(context, None if page.remote else repo, page)
     forge = await context.engine.forges.of(repository)
     pull = await forge.pull(page.number)
-    issue = await forge.issue(page.number)
+    issue = await forge.issue(page.number, is_pull=True)
     spec = f"#{page.number}"
     repository = await history_with_changes(context, repository, spec)
     changes = await changes_in(context, repository, spec)

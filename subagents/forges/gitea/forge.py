@@ -4,12 +4,9 @@ The rest is a copy of GitHub's, so both share gidgethub's client and most of the
 """
 
 import re
-from collections.abc import AsyncIterator
 from dataclasses import dataclass, replace
-from itertools import count
-from typing import Any
 
-from subagents.forges.client import Client
+from subagents.forges.client import Json, parse_time, unless_refused
 from subagents.forges.facts import (
     CheckState,
     CiJob,
@@ -25,18 +22,10 @@ from subagents.forges.facts import (
     ReviewVerdict,
     Stance,
 )
+from subagents.forges.gitea.client import GiteaClient
 from subagents.forges.gitea.protection import read_protection
 from subagents.forges.pages import RunPage
-from subagents.forges.rest import (
-    WRITING,
-    Json,
-    RestForge,
-    login_of,
-    parse_time,
-    read_comment,
-    unless_refused,
-    visible_in_order,
-)
+from subagents.forges.rest import WRITING, RestForge, login_of, read_comment, visible_in_order
 
 _STANCES: dict[str, Stance] = {
     "REQUEST_REVIEW": "asked",
@@ -72,35 +61,12 @@ class _GiteaReview:
     has_comments: bool
 
 
-class GiteaClient(Client):
-    """A client that asks for pages by number.
-
-    Not every list of Gitea's links to its next page, and the links use the server's own name.
-    """
-
-    _page_size = 0
-
-    async def _paged_items(self, query: str, key: str | None) -> AsyncIterator[Any]:
-        """Yield the items of every page. `query` ends in `?` or `&`, ready for a parameter."""
-        if not self._page_size:
-            self._page_size = int((await self.getitem("/settings/api"))["max_response_items"])
-        for number in count(1):
-            page = await self.getitem(f"{query}limit={self._page_size}&page={number}")
-            items = page[key] if key else page
-            if not items:
-                return
-            for item in items:
-                yield item
-            if len(items) != self._page_size:
-                return
-
-
 class Gitea(RestForge):
     """One repository on Gitea or Forgejo."""
 
+    client_class = GiteaClient
     # The API of Gitea 1.25 has no call for it.
     can_rerun = False
-    pull_word = "pulls"
     commit_options = "&stat=false&files=false&verification=false"
     issue_options = "&type=issues"
     team_scope = "the scope read:organization"
@@ -198,7 +164,7 @@ class Gitea(RestForge):
         side = "old_position" if thread.is_on_old_side else "new_position"
         comment = {"path": thread.path, "body": body, side: thread.line}
         review = {"event": "COMMENT", "comments": [comment]}
-        return await self._client.create(f"{self._path}/pulls/{number}/reviews", review)
+        return await self._create(f"{self._path}/pulls/{number}/reviews", review)
 
     async def post_pull(self, head: str, base: str, title: str, body: str) -> str:
         """Open a pull request and return its address. On Gitea, `WIP:` makes it a draft."""
@@ -329,3 +295,6 @@ def _state_of_status(status: CommitCheck) -> CheckState | None:
     if status.state == "running" and status.report == _BLOCKED:
         return "waiting"
     return status.state
+
+
+FORGE = Gitea

@@ -5,9 +5,8 @@ import re
 from dataclasses import replace
 from urllib.parse import quote
 
-from subagents.forges.client import Client
+from subagents.forges.client import Client, Json, unless_refused
 from subagents.forges.facts import ForgeError, Protection
-from subagents.forges.rest import Json, unless_refused
 
 _ALTERNATIVES = re.compile(r"\{([^{}]*)\}")
 

@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
+from subagents.forges.client import Json
 from subagents.forges.facts import CheckState, CommitCheck
 from subagents.forges.pages import run_page
-from subagents.forges.rest import Json, state_of
+from subagents.forges.rest import state_of
 
 
 @dataclass(frozen=True)

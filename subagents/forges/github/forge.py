@@ -4,6 +4,7 @@ from dataclasses import replace
 from urllib.parse import quote
 
 from subagents.base.concurrency import together
+from subagents.forges.client import Json, parse_time
 from subagents.forges.facts import (
     CiJob,
     Comment,
@@ -18,6 +19,8 @@ from subagents.forges.facts import (
     ReviewVerdict,
     Stance,
 )
+from subagents.forges.github import AppInstallation
+from subagents.forges.github.app import app_account
 from subagents.forges.github.checks import (
     GitHubRun,
     check_of_status,
@@ -28,15 +31,8 @@ from subagents.forges.github.checks import (
 )
 from subagents.forges.github.protection import read_protection
 from subagents.forges.pages import RunPage
-from subagents.forges.rest import (
-    Json,
-    RestForge,
-    login_of,
-    parse_time,
-    read_comment,
-    read_job,
-    visible_in_order,
-)
+from subagents.forges.rest import RestForge, login_of, read_comment, read_job, visible_in_order
+from subagents.forges.rest_client import RestClient
 
 _STANCES: dict[str, Stance] = {
     "APPROVED": "approves",
@@ -60,10 +56,16 @@ mutation($id: ID!) {
 class GitHub(RestForge):
     """One repository on GitHub."""
 
+    client_class = RestClient
     can_rerun = True
-    pull_word = "pull"
     team_scope = "to read the organisation's Members (read:org)"
     push_scope = "write access to Contents and Pull requests (or the scope repo)"
+
+    async def account(self) -> str | None:
+        site = self._client.site
+        if isinstance(site, AppInstallation):
+            return await app_account(site)
+        return await super().account()
 
     async def review_verdicts(self, pull: PullRequest) -> list[ReviewVerdict]:
         """Return a pull request's reviews, oldest first, and then its open review requests."""
@@ -132,7 +134,7 @@ class GitHub(RestForge):
 
     async def post_reply(self, number: int, thread: ReviewThread, body: str) -> str:
         path = f"{self._path}/pulls/{number}/comments/{thread.id}/replies"
-        return await self._client.create(path, {"body": body})
+        return await self._create(path, {"body": body})
 
     async def post_pull(self, head: str, base: str, title: str, body: str) -> str:
         """Open a draft pull request, or one titled `WIP:` where drafts are not available."""
@@ -150,7 +152,8 @@ class GitHub(RestForge):
             lambda pull: pull["node_id"] if pull.get("draft") else None,
         )
         if draft_id:
-            await self._client.mutate(_MARK_READY, {"id": draft_id})
+            url = f"{self._client.site.api.removesuffix('/v3')}/graphql"
+            await self._client.submit(url, {"query": _MARK_READY, "variables": {"id": draft_id}})
         await super().mark_ready(number)
 
     def _comment_position(self, comment: LineComment) -> Json:
@@ -214,3 +217,6 @@ def _read_verdict(review: Json, pull: PullRequest) -> ReviewVerdict | None:
     return ReviewVerdict(
         login_of(review["user"]), stance, sha, submitted_at, is_stale=sha != pull.head_sha
     )
+
+
+FORGE = GitHub

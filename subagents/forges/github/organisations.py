@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from subagents.base.errors import UsageError
 from subagents.forges.facts import ForgeError
+from subagents.forges.github import AppInstallation
 
 if TYPE_CHECKING:
     from subagents.forges.client import Client
@@ -39,13 +40,19 @@ async def list_repositories(client: Client, owner: str) -> list[ListedRepository
 async def _list_users_repositories(client: Client, user: str) -> list[ListedRepository]:
     """Return a user's private repositories that the token can read, and then the public ones."""
     public = await client.get_all(f"/users/{user}/repos?sort=pushed", _read_repository)
-    if not client.oauth_token:
+    if not await client.site.current_token():
         return public
     # A user's own list holds public repositories only.
-    reachable = await client.get_all("/user/repos?visibility=private&sort=pushed", _read_repository)
+    if isinstance(client.site, AppInstallation):
+        reachable = await client.get_all(
+            "/installation/repositories", _read_repository, "repositories"
+        )
+    else:
+        path = "/user/repos?visibility=private&sort=pushed"
+        reachable = await client.get_all(path, _read_repository)
     prefix = f"{user.lower()}/"
-    private = [listed for listed in reachable if listed.full_name.lower().startswith(prefix)]
-    return private + public
+    owned = [listed for listed in reachable if listed.full_name.lower().startswith(prefix)]
+    return [listed for listed in owned if listed.is_private] + public
 
 
 def _read_repository(item: dict[str, Any]) -> ListedRepository:

@@ -8,9 +8,8 @@ import re
 from urllib.parse import quote
 
 from subagents.base.concurrency import together
-from subagents.forges.client import Client
+from subagents.forges.client import Client, Json, unless_refused
 from subagents.forges.facts import Protection
-from subagents.forges.rest import Json, unless_refused
 
 
 async def read_protection(client: Client, repository_path: str, branch: str) -> Protection | None:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from subagents.base.errors import GitError, GoferError, UsageError
 from subagents.engine import Context
 from subagents.forges.facts import ForgeError, PullRequest
-from subagents.forges.hosts import forge_host_of, is_same_repository
+from subagents.forges.hosts import forge_host_of, is_same_repository, pull_ref, pull_reference
 from subagents.forges.pages import PullPage
 from subagents.git.divergence import resolve_commits
 from subagents.git.queries import find_merge_base
@@ -44,14 +44,15 @@ async def pull_changes(context: Context, repository: Repository, page: PullPage)
     pull = await _look_up_pull(context, repository, number)
     target = pull.base if pull else read_state(repository.layout.git_dir).branch
     assert target
+    name = await pull_reference(repository, number, context.settings)
     base = await _find_base(repository, head, target, pull)
     if base:
-        label = f"#{number} against {target} in {repository.name}"
+        label = f"{name} against {target} in {repository.name}"
         branch = pull.head if pull else None
         is_to_be_merged = pull is None or pull.is_open
         ref = repository.remote_branches + target if is_to_be_merged else None
         return Changes("range", label, base, head, branch, pull=number, target=ref)
-    raise UsageError(f"#{number} has no commits of its own against {target}. Give base..branch.")
+    raise UsageError(f"{name} has no commits of its own against {target}. Give base..branch.")
 
 
 async def fetch_pull_head(context: Context, repository: Repository, page: PullPage) -> str:
@@ -69,11 +70,12 @@ async def fetch_pull_head(context: Context, repository: Repository, page: PullPa
     try:
         await _fetch_pulls(repository, [number])
     except GitError as error:
+        name = await pull_reference(repository, number, context.settings)
         if str(error) == NO_SUCH_REF:
             raise UsageError(
-                f"{repository.name} has no pull request #{number}. Check the number."
+                f"{repository.name} has no pull request {name}. Check the number."
             ) from None
-        raise GitError(f"Cannot fetch #{number} of {repository.name}: {error}.") from None
+        raise GitError(f"Cannot fetch {name} of {repository.name}: {error}.") from None
     return await repository.commit(f"{_FETCHED_PULL_REFS}{number}")
 
 
@@ -88,7 +90,7 @@ async def _find_base(
         # After a merge, `target` holds the pull request's commits itself. The forge knows where
         # `target` stood before.
         candidates.insert(0, pull.base_sha)
-    for candidate in candidates:
+    for candidate in filter(None, candidates):
         sha = await repository.find_commit(candidate)
         if sha:
             base = await find_merge_base(repository.git, sha, head)
@@ -110,9 +112,9 @@ async def fetch_heads(repository: RemoteCopy, pulls: Sequence[PullRequest]) -> l
 
 async def _fetch_pulls(repository: RemoteCopy, numbers: Iterable[int]) -> None:
     remote = await repository.remote()
-    kind = "merge-requests" if remote and remote.forge == "gitlab" else "pull"
+    settings = repository.settings
     await repository.transfer().fetch_refs(
-        {f"refs/{kind}/{number}/head": f"{_FETCHED_PULL_REFS}{number}" for number in numbers}
+        {pull_ref(remote, number, settings): f"{_FETCHED_PULL_REFS}{number}" for number in numbers}
     )
 
 
@@ -142,7 +144,7 @@ async def _look_up_pull(
             return await (await context.engine.forges.at(remote)).pull(number)
         except ForgeError as error:
             reason = f" {error}"
-    context.span.notice(f"The base of #{number} is taken to be the default branch.{reason}")
+    context.span.notice(f"The pull request's base is taken to be the default branch.{reason}")
     return None
 
 

@@ -13,6 +13,7 @@ from subagents.engine import Context
 from subagents.forges.facts import ForgeError, PullSize
 from subagents.forges.hosts import forge_host_of
 from subagents.forges.lookups import no_forge_error
+from subagents.forges.pages import reference_at
 from subagents.git.repository import Repository
 from subagents.inputs.freshness import catch_up
 from subagents.inputs.selection.queries import select_repositories
@@ -54,6 +55,11 @@ class InboxEntry:
     # Whether the one who asks is among the reviewers.
     asks_you: bool = field(metadata=_NOT_IN_JSON)
     head_sha: str = field(metadata=_NOT_IN_JSON)
+
+    @property
+    def name(self) -> str:
+        """Return the repository and the number, as in `api#3`."""
+        return self.repo + reference_at(self.url, self.number)
 
 
 @dataclass(frozen=True)

@@ -33,6 +33,8 @@ def obstacle_to(
     A rule of `protection` that is None could not be read. Where such a rule might block the merge,
     the obstacle has the stage "approved".
     """
+    if protection.is_overridable and merge_state == "allowed":
+        return None
     approvals = [
         verdict
         for verdict in review_verdicts

@@ -12,6 +12,7 @@ from subagents.checkouts.moved_files import guard_moved_files
 from subagents.checkouts.staging import describe_left_out
 from subagents.checkouts.topic import Topic, TopicWork
 from subagents.engine import Context
+from subagents.forges.hosts import pull_reference
 from subagents.git.changes import named_changes
 from subagents.git.raw_diff import RAW, entries_of
 from subagents.git.repository import Changes, Repository
@@ -146,7 +147,10 @@ async def open_named_change(
             base = await repository.commit(changes.target)
             branch = changes.target.removeprefix(repository.remote_branches).removeprefix("origin/")
             base_name = base[:7] if base.startswith(branch) else TODAYS + branch
-        subject = f"{repository.name}#{changes.pull}" if changes.pull else changes.label
+        subject = changes.label
+        if changes.pull:
+            reference = await pull_reference(repository, changes.pull, context.settings)
+            subject = repository.name + reference
         if changes.source != "range":
             subject = f"The {'staged' if changes.source == 'staged' else 'uncommitted'} change"
             subject += f" in {repository.name}"

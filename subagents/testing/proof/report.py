@@ -10,6 +10,7 @@ from subagents.checkouts.topic import TopicWork
 from subagents.core.outcome import Outcome, run_step
 from subagents.core.test_run import TestRun
 from subagents.engine import Context
+from subagents.forges.pages import reference_at
 from subagents.inputs.diffs.source import DiffRequest
 from subagents.testing.consent import consent_is_given
 from subagents.testing.paths import files_named_in, sets_up_tests
@@ -62,7 +63,9 @@ async def prove_work(context: Context, work: TopicWork, tree: str, base: str) ->
         commands_for(context.settings, work.source, None),
         head=await work.git.commit_tree(tree, *topic.parents),
         base=base,
-        subject=f"{name}#{topic.pull}" if topic.pull else f"The change in {name}",
+        subject=name + reference_at(topic.url, topic.pull)
+        if topic.pull
+        else f"The change in {name}",
         base_name=TODAYS + topic.base if topic.base else "its base",
     )
     async with context.step(TOOL) as step:

@@ -189,7 +189,13 @@ async def file_issue(poster: Poster, draft: IssueDraft, source: str | None = Non
 
 
 async def post_comment(
-    context: Context, repository: Repository, number: int, text: str, thread_id: int = 0
+    context: Context,
+    repository: Repository,
+    number: int,
+    text: str,
+    thread_id: int = 0,
+    *,
+    is_pull: bool = False,
 ) -> Receipt:
     """Comment on an issue or a pull request once that is approved, unless it is a retry.
 
@@ -201,7 +207,7 @@ async def post_comment(
         raise UsageError("A comment cannot be empty.")
     forge = poster.forge
     mark = mark_of(text.split(), context.caller.user_id)
-    issue = await forge.issue(number)
+    issue = await forge.issue(number, is_pull=is_pull or bool(thread_id))
     thread = await _find_thread(forge, issue, thread_id) if thread_id else None
     if thread:  # The same words in another thread are no retry.
         mark = mark_of(mark, thread.id)
@@ -215,11 +221,11 @@ async def post_comment(
 
     if thread:
         place = f"{thread.path}:{thread.line}" if thread.line else thread.path
-        summary = f"Reply on {repository.name}#{number}, in the thread at {place}"
+        summary = f"Reply on {repository.name}{issue.reference}, in the thread at {place}"
         send = partial(forge.post_reply, number, thread, body)
         return await poster.post(summary, body, find_posted, send)
-    summary = f"Comment on {repository.name}#{number}: {issue.title}"
-    return await poster.post(summary, body, find_posted, lambda: forge.post_comment(number, body))
+    summary = f"Comment on {repository.name}{issue.reference}: {issue.title}"
+    return await poster.post(summary, body, find_posted, lambda: forge.post_comment(issue, body))
 
 
 async def _find_thread(forge: Forge, issue: Issue, thread_id: int) -> ReviewThread:
@@ -229,6 +235,6 @@ async def _find_thread(forge: Forge, issue: Issue, thread_id: int) -> ReviewThre
         if comment.thread and comment.thread.id == thread_id:
             return comment.thread
     raise UsageError(
-        f"#{issue.number} has no thread {thread_id}. Give one that read_issue shows, or leave "
+        f"{issue.reference} has no thread {thread_id}. Give one that read_issue shows, or leave "
         "thread out for a plain comment."
     )

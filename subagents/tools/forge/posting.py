@@ -134,10 +134,12 @@ class Poster:
 
     async def require_open(self, number: int) -> Issue:
         """Return a pull request's opening post, or raise if the pull request is not open."""
-        opening = await self.forge.issue(number)
+        opening = await self.forge.issue(number, is_pull=True)
         if not opening.is_open:
             noun = self.tool.removeprefix("post_")
-            raise GoferError(f"#{number} is merged or closed. Only an open one takes a {noun}.")
+            raise GoferError(
+                f"{opening.reference} is merged or closed. Only an open one takes a {noun}."
+            )
         return opening
 
     async def marks_in(self, posts: Iterable[Comment | Issue]) -> dict[str, str]:

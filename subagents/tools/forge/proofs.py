@@ -3,7 +3,7 @@
 from subagents.base.errors import GoferError, UsageError
 from subagents.base.text import fenced, shorten
 from subagents.engine import Context
-from subagents.forges.facts import PROOF_STATUS, Comment, CommitStatus, StatusState
+from subagents.forges.facts import PROOF_STATUS, Comment, CommitStatus, Issue, StatusState
 from subagents.inputs.selection.names import find_named
 from subagents.settings.tool_names import POST_PROOF_TOOL
 from subagents.testing.proof.result import Proof
@@ -52,12 +52,13 @@ class ProofPost:
 
     async def require_current(self) -> None:
         """Raise GoferError if the pull request's last commit is not the one that was tested."""
-        if (await self.poster.forge.pull(self._number)).head_sha != self._commit:
-            raise GoferError(f"#{self._number} has been pushed to since. Prove it again.")
+        pull = await self.poster.forge.pull(self._number)
+        if pull.head_sha != self._commit:
+            raise GoferError(f"{pull.reference} has been pushed to since. Prove it again.")
 
     async def find_posted(self) -> str | None:
         """Return the comment's address, if both it and the status say this already."""
-        comment = await self._own_comment()
+        comment = await self._own_comment(await self.poster.forge.issue(self._number, is_pull=True))
         if not (comment and comment.body.replace("\r\n", "\n").startswith(self._text)):
             return None
         checks = await self.poster.forge.all_checks(self._commit)
@@ -69,17 +70,17 @@ class ProofPost:
     async def send(self) -> str:
         """Write or rewrite the comment, then set the status. Return the comment's address."""
         forge = self.poster.forge
-        comment = await self._own_comment()
+        opening = await forge.issue(self._number, is_pull=True)
+        comment = await self._own_comment(opening)
         if comment:
-            await forge.edit_comment(comment.id, self.body)
-        url = comment.url if comment else await forge.post_comment(self._number, self.body)
+            await forge.edit_comment(opening, comment.id, self.body)
+        url = comment.url if comment else await forge.post_comment(opening, self.body)
         await forge.set_status(
             self._commit, CommitStatus(PROOF_STATUS, self.state, self._description, url)
         )
         return url
 
-    async def _own_comment(self) -> Comment | None:
-        forge = self.poster.forge
-        comments = await forge.comments(await forge.issue(self._number))
+    async def _own_comment(self, opening: Issue) -> Comment | None:
+        comments = await self.poster.forge.comments(opening)
         url = (await self.poster.marks_in(comments)).get(_MARK)
         return next((comment for comment in comments if comment.url == url), None)

@@ -371,13 +371,13 @@ class PullRequestProposal:
         """Get approval, push to the open pull request, and renew its tests section."""
         forge = self.poster.forge
         topic = self.work.topic
-        pull = await forge.issue(number)
+        pull = await forge.issue(number, is_pull=True)
         if not push.message and push.tests_section in pull.body:
             # An earlier try may have failed to post the proof that was approved with this text.
             await post_own_proof(self.poster, push.proof, number, push.commit)
             return f"{topic.url} has all of this already."
         action = "Add a commit to" if push.message else "Update the test results in"
-        summary = f"{action} {self.work.source.name}#{number}"
+        summary = f"{action} {self.work.source.name}{pull.reference}"
         await self._ask_approval(summary, f"Title: {pull.title}\n\n{push.tests_section}", push)
 
         if not (await forge.pull(number)).is_open:
@@ -388,7 +388,7 @@ class PullRequestProposal:
         async def send() -> str:
             await self._push(push.commit)
             # The description is read again, since people may have edited it during the approval.
-            body = (await forge.issue(number)).body
+            body = (await forge.issue(number, is_pull=True)).body
             await forge.describe_pull(number, with_tests_section(body, push.tests_section))
             return f"{topic.url} at {push.commit[:10]}"
 

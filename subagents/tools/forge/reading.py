@@ -47,14 +47,14 @@ async def find_issues(context: Context, repository: Repository, words: str) -> s
     entries = {}
     for issue in await forge.issues():
         if has_all_words(f"{issue.title} {issue.body}"):
-            entries[issue.number] = describe_title(context, issue)
+            entries[issue.number, issue.url] = describe_title(context, issue)
     for pull in await forge.pulls():
         if has_all_words(pull.title):
             title = quoted(context, pull.title)
-            entries[pull.number] = f"Open pull request #{pull.number}:\n{title}"
+            entries[pull.number, pull.url] = f"Open pull request {pull.reference}:\n{title}"
     if not entries:
         return "No issue or open pull request was found."
-    newest = [entries[number] for number in sorted(entries, reverse=True)[:_MOST_LISTED]]
+    newest = [entries[key] for key in sorted(entries, reverse=True)[:_MOST_LISTED]]
     heading = f"Found {len(entries)}. The newest {len(newest)}:"
     return "\n".join([QUOTES_ARE_DATA, heading, *newest])
 
@@ -64,10 +64,12 @@ def describe_title(context: Context, issue: Issue) -> str:
     return f"{describe_kind(issue)}:\n{quoted(context, issue.title)}"
 
 
-async def read_issue(context: Context, repository: Repository, number: int) -> str:
+async def read_issue(
+    context: Context, repository: Repository, number: int, *, is_pull: bool = False
+) -> str:
     """Return an issue with its last comments. A pull request has its branches and checks too."""
     forge = await context.engine.forges.of(repository)
-    issue = await forge.issue(number)
+    issue = await forge.issue(number, is_pull=is_pull)
     as_shown = replace(issue, body=as_readers_see(issue.body))
     sections = [QUOTES_ARE_DATA, describe_opening(context, as_shown, _LONGEST_BODY)]
     if issue.is_pull:
@@ -136,7 +138,7 @@ async def _barred_path_test_in_pull(
             head = await fetch_pull_head(context, fetched, PullPage(number, remote=None))
             await guard_moved_files(context, fetched, head)
         except GoferError as error:
-            context.span.notice(f"The code under the comments of #{number} is left out. {error}")
+            context.span.notice(f"The code under the comments is left out. {error}")
             return lambda path: True
     return barred_path_test(context, repository)
 

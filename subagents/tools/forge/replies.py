@@ -35,7 +35,7 @@ def mark_of_reply_to(comment: Comment) -> str:
 async def find_reply(poster: Poster, number: int, comment: Comment) -> str | None:
     """Return the address of Gofer's answer to a comment, if there is one."""
     forge = poster.forge
-    comments = await forge.comments(await forge.issue(number))
+    comments = await forge.comments(await forge.issue(number, is_pull=comment.is_on_pull))
     return (await poster.marks_in(comments)).get(mark_of_reply_to(comment))
 
 
@@ -45,6 +45,7 @@ async def reply_to(
     """Answer a comment on issue or pull request `number`, in its thread if it is in one."""
     poster = await Poster.open(context, repository, TOOL)
     forge = poster.forge
+    issue = await forge.issue(number, is_pull=comment.is_on_pull)
     mark = mark_of_reply_to(comment)
     parts = [screened(context, both_ends(text, MAX_TEXT // 2)), signature(context), mark]
     if not comment.thread:
@@ -54,6 +55,6 @@ async def reply_to(
     if comment.thread:
         send = partial(forge.post_reply, number, comment.thread, body)
     else:
-        send = partial(forge.post_comment, number, body)
-    summary = f"Answer {comment.author} on {repository.name}#{number}"
+        send = partial(forge.post_comment, issue, body)
+    summary = f"Answer {comment.author} on {repository.name}{issue.reference}"
     return await poster.post(summary, body, partial(find_reply, poster, number, comment), send)

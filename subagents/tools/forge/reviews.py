@@ -94,6 +94,7 @@ async def post_review(context: Context, draft: ReviewDraft) -> Receipt:
     if not draft.findings:
         return Receipt(None, is_new=False, words="There is no finding, so nothing was posted.")
     opening = await poster.require_open(number)
+    subject = repository.name + opening.reference
     repository = await history_with_changes(context, repository, f"#{number}")
     now = await changes_in(context, repository, f"#{number}")
     findings = [
@@ -112,20 +113,30 @@ async def post_review(context: Context, draft: ReviewDraft) -> Receipt:
     ]
     body = _review_body(context, draft, new_findings, is_follow_up=bool(posted))
 
+    has_begun = False
+
+    async def send() -> str:
+        nonlocal has_begun
+        has_begun = True
+        return await poster.forge.post_review(number, now.head or draft.sha, body, comments)
+
     async def find_review() -> str | None:
         addresses = await _find_posted(poster, opening, new_findings)
+        # Where each comment is a request of its own, an error can leave some of them unposted.
+        if has_begun and len(addresses) < len(set(new_findings)):
+            return None
         return next(iter(addresses.values()), None)
 
     on_lines = [f"On {comment.path}:{comment.line}\n{comment.body}" for comment in comments]
     receipt = await poster.post(
-        f"Post a review on {repository.name}#{number}",
+        f"Post a review on {subject}",
         "\n\n".join([body, *on_lines]),
         find_review,
-        lambda: poster.forge.post_review(number, now.head or draft.sha, body, comments),
+        send,
     )
     if not receipt.is_new:
         return receipt
-    words = f"Posted {count(len(new_findings), 'finding')} on {repository.name}#{number}"
+    words = f"Posted {count(len(new_findings), 'finding')} on {subject}"
     if posted:
         words += f"; {len(posted)} had been posted before"
     return replace(receipt, words=f"{words}.")

@@ -26,7 +26,12 @@ class Numbered(InRepository):
 
 
 @dataclass(frozen=True, kw_only=True)
-class NewComment(Numbered):
+class IssueOrPull(Numbered):
+    is_pull: bool = field(default=False, metadata={"description": "For !N on GitLab."})
+
+
+@dataclass(frozen=True, kw_only=True)
+class NewComment(IssueOrPull):
     body: str
     thread: int = field(default=0, metadata={"description": "To reply in, from read_issue."})
 
@@ -56,8 +61,9 @@ async def _find_issues(context: Context, search: IssueSearch) -> str:
     return await reading.find_issues(context, await search.repository(context), search.words)
 
 
-async def _read_issue(context: Context, call: Numbered) -> str:
-    return await reading.read_issue(context, await call.repository(context), call.number)
+async def _read_issue(context: Context, call: IssueOrPull) -> str:
+    repository = await call.repository(context)
+    return await reading.read_issue(context, repository, call.number, is_pull=call.is_pull)
 
 
 async def _post_review(context: Context, call: Numbered) -> str:
@@ -87,7 +93,10 @@ async def _create_issue(context: Context, call: NewIssue) -> str:
 
 async def _comment(context: Context, call: NewComment) -> str:
     repository = await call.repository(context)
-    return str(await issues.post_comment(context, repository, call.number, call.body, call.thread))
+    receipt = await issues.post_comment(
+        context, repository, call.number, call.body, call.thread, is_pull=call.is_pull
+    )
+    return str(receipt)
 
 
 async def _open_pull_request(context: Context, call: NewPull) -> str:
@@ -112,7 +121,7 @@ FORGE_TOOLS: tuple[Tool[Any], ...] = (
     Tool(
         name="read_issue",
         description="Read an issue or a pull request, with its comments and checks.",
-        arguments=Numbered,
+        arguments=IssueOrPull,
         function=_read_issue,
         effect="reads",
     ),

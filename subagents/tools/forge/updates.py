@@ -69,7 +69,7 @@ async def update_pull_request(
 
     actions = ", ".join(step.action for step in steps)
     details = [f"{pull.url}\n{pull.title}", *(step.detail for step in steps)]
-    summary = f"Update {repository.name}#{number}: {actions}"
+    summary = f"Update {repository.name}{pull.reference}: {actions}"
     await authorize(context, Action(TOOL, "outside"), summary, "\n\n".join(details))
     await require_own_pull(poster.forge, number)  # It may have been merged during the approval.
     for index, step in enumerate(steps):
@@ -130,16 +130,16 @@ def _title_step(context: Context, forge: Forge, number: int, typed: str) -> _Ste
 
 async def _notes_step(context: Context, forge: Forge, number: int, typed: str) -> _Step:
     """Return the step that replaces the description, down to the report of the tests."""
-    old_body = (await forge.issue(number)).body
+    old_body = (await forge.issue(number, is_pull=True)).body
     notes = revised_notes(context, typed, old_body)
     if not notes:
         raise UsageError("Gofer reports the tests itself. In body, say what changed and why.")
 
     async def is_done() -> bool:
-        return notes_of((await forge.issue(number)).body) == notes
+        return notes_of((await forge.issue(number, is_pull=True)).body) == notes
 
     async def send() -> None:
-        body = (await forge.issue(number)).body
+        body = (await forge.issue(number, is_pull=True)).body
         if notes_of(body) != notes_of(old_body):
             raise GoferError("Someone has edited the description meanwhile. Read it again first.")
         await forge.describe_pull(number, with_notes(body, notes))

@@ -16,6 +16,7 @@ from subagents.base.text import one_line, shorten
 from subagents.base.zones import find_zone
 from subagents.engine import Context
 from subagents.forges.hosts import with_known_forge
+from subagents.forges.pages import reference_at
 from subagents.git.command import as_lines
 from subagents.git.landings import pull_number
 from subagents.git.renames import deleted_names, former_names, later_names
@@ -195,7 +196,7 @@ class HistoryReader:
             number = await pull_number(self.repository, sha, commit.subject, self.tip or sha)
             if number:
                 url = remote.pull_url(number) if remote else None
-                details.append(f"pull request #{number} {url or ''}".strip())
+                details.append(f"pull request {reference_at(url, number)} {url or ''}".strip())
             commit_url = remote.commit_url(sha) if remote else None
             if commit_url:
                 details.append(commit_url)

@@ -102,13 +102,13 @@ async def test_what_is_posted_can_be_read_back_with_what_others_said(project, re
 
     sha, finding = project.repo.git("rev-parse", "topic"), LineComment("app.py", 9, "It breaks.")
     await remote.post_review(number, sha, "One finding.", [finding])
-    await remote.post_comment(number, "Because.")
+    await remote.post_comment(await remote.issue(number, is_pull=True), "Because.")
     await remote.post_issue("New", "It is wrong.")
 
     assert project.reviews_by_gofer(number) == [
         ("COMMENTED", "One finding.", {("app.py", 9): "It breaks."})
     ]
-    said = await remote.comments(await remote.issue(number))
+    said = await remote.comments(await remote.issue(number, is_pull=True))
     assert {(one.author, one.body) for one in said} == {
         ("reviewer", "Why this?"),
         *(("gofer", body) for body in ("One finding.", "It breaks.", "Because.")),
@@ -117,7 +117,7 @@ async def test_what_is_posted_can_be_read_back_with_what_others_said(project, re
     assert [one.is_open for one in issues] == [True] + [False] * 5
     assert (issues[0].title, issues[0].body) == ("New", "It is wrong.")
     with pytest.raises(ForgeError, match="did not find what"):
-        await remote.issue(999)
+        await remote.issue(999, is_pull=True)
 
 
 async def test_a_comment_on_a_line_has_its_place_and_takes_replies(project, remote):
@@ -126,7 +126,7 @@ async def test_a_comment_on_a_line_has_its_place_and_takes_replies(project, remo
     project.say_on_line(number, "reviewer", "app.py", 9, "Why not that?", is_old=True)
 
     async def threads():
-        comments = await remote.comments(await remote.issue(number))
+        comments = await remote.comments(await remote.issue(number, is_pull=True))
         return {comment.body: comment.thread for comment in comments if comment.thread}
 
     new, old = (await threads()).values()

@@ -29,7 +29,7 @@ def settings(set_env):
         ("https://git.corp:3001/acme/api", None, None),
         ("https://code.corp/other/acme/api", None, None),
         ("https://git.corp.example:3000/acme/api", None, None),
-        ("https://lab.corp/acme/api", None, None),
+        ("https://lab.corp/acme/backend/api", "https://lab.corp/api/v4", None),
     ],
 )
 def test_each_token_is_for_its_own_server(settings, address, api, token):

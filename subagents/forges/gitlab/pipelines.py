@@ -1,0 +1,229 @@
+"""A commit's pipelines on GitLab, with their jobs, child pipelines and external statuses."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from subagents.base.concurrency import together
+from subagents.forges.client import Json, unless_refused
+from subagents.forges.facts import CheckState, CiJob, CommitCheck, CommitStatus, ForgeError
+from subagents.forges.gitlab.project import Project
+
+# Any other status is one of the many ways in which a job is about to run, or runs.
+_STATES: dict[str, CheckState | None] = {
+    "success": "passing",
+    "failed": "failing",
+    "canceled": "cancelled",
+    "canceling": "cancelled",
+    "manual": "waiting",
+    "skipped": None,
+}
+# An external pipeline only holds statuses that other programs have set.
+_EVENTS = {"push": "push", "merge_request_event": "pull_request", "external": None}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pipeline:
+    """A pipeline. That of a fork's merge request may belong to the fork's project."""
+
+    id: int
+    project_id: int
+    sha: str
+    ref: str
+    status: str
+    source: str
+    # What started it, as `CommitCheck` names that.
+    event: str | None
+
+    @property
+    def path(self) -> str:
+        return f"/projects/{self.project_id}/pipelines/{self.id}"
+
+    def check(self, name: str, state: CheckState | None, report: str = "") -> CommitCheck:
+        return CommitCheck(name, state, report, event=self.event, ref=self.ref)
+
+
+@dataclass(frozen=True)
+class PipelineJob(CiJob):
+    """A job, with the project that has its log."""
+
+    project_id: int
+
+
+@dataclass(frozen=True)
+class Result:
+    """The check for one part of a pipeline. Only a job that runs a script has a `job`."""
+
+    id: int
+    check: CommitCheck
+    job: PipelineJob | None = None
+
+
+async def all_checks(project: Project, sha: str) -> list[CommitCheck]:
+    """Return a check for each job and external status of the commit's newest pipelines."""
+    pipelines = await pipelines_of(project, sha)
+    lists = await together(*(_checks_of(project, pipeline) for pipeline in pipelines))
+    return [check for checks in lists for check in checks]
+
+
+async def pipelines_of(project: Project, sha: str) -> list[Pipeline]:
+    """Return the newest pipeline for each ref and cause, and that of a merge request at `sha`."""
+    listed, head = await together(
+        project.client.get_all(f"{project.path}/pipelines?sha={sha}", read_pipeline),
+        _head_pipeline(project, sha),
+    )
+    newest = {(each.ref, each.source): each for each in sorted(listed, key=lambda each: each.id)}
+    if head is None or head.source == "external":
+        return list(newest.values())
+    # A merge request goes by this pipeline, whatever started it, and not by older ones of its ref.
+    others = [each for each in newest.values() if each.ref != head.ref or each.id > head.id]
+    return [head if head.event == "push" else replace(head, event="pull_request"), *others]
+
+
+async def results_of(project: Project, pipeline: Pipeline, prefix: str = "") -> list[Result]:
+    """Return the latest try of each job, in a pipeline and in its children."""
+    jobs, triggers = await together(
+        project.client.get_all(f"{pipeline.path}/jobs", dict),
+        project.client.get_all(f"{pipeline.path}/bridges", dict),
+    )
+    results = [_read_job(job, pipeline, prefix) for job in sorted(jobs, key=lambda job: job["id"])]
+    for trigger in triggers:
+        own = replace(_read_job(trigger, pipeline, prefix), job=None)
+        results.append(own)
+        child = trigger.get("downstream_pipeline")
+        # A trigger passes as soon as it has started its child, unless it is set to wait. Another
+        # project's pipeline is about other code, so there only the trigger's own result counts.
+        if child and child["project_id"] == pipeline.project_id and not trigger["allow_failure"]:
+            started = replace(pipeline, id=child["id"], status=child["status"])
+            in_child = await results_of(project, started, f"{own.check.name} / ")
+            results += _with_own_result(started, in_child, f"{own.check.name} / pipeline")
+    return results
+
+
+async def set_status(project: Project, sha: str, status: CommitStatus) -> None:
+    """Add a status to the pipeline that a merge request at `sha` goes by.
+
+    On its own, GitLab may make a new pipeline for the status, which would hide a failing one.
+    """
+    fields: Json = {
+        "name": status.name,
+        "state": "success" if status.state == "success" else "failed",
+        "description": status.description,
+        "target_url": status.url,
+    }
+    head = await _head_pipeline(project, sha)
+    if head:
+        project_id = await project.client.get_one(project.path, lambda reply: reply["id"])
+        if head.project_id != project_id:
+            raise ForgeError(
+                f"{status.name} was not set, because the pipeline ran in the fork. Press Run "
+                "pipeline on the merge request, and try again.",
+                status=409,
+            )
+        sha = head.sha
+        fields |= {"pipeline_id": head.id, "ref": head.ref}
+    await project.client.submit(f"{project.path}/statuses/{sha}", fields)
+
+
+def read_pipeline(pipeline: Json) -> Pipeline:
+    return Pipeline(
+        id=int(pipeline["id"]),
+        project_id=int(pipeline["project_id"]),
+        sha=pipeline["sha"],
+        ref=pipeline["ref"],
+        status=pipeline["status"],
+        source=pipeline["source"],
+        event=_EVENTS.get(pipeline["source"], pipeline["source"]),
+    )
+
+
+def read_named_job(job: Json) -> PipelineJob:
+    """Convert a job that someone has named, whose failure counts even if it is allowed."""
+    pipeline = job["pipeline"]
+    return PipelineJob(
+        id=int(job["id"]),
+        run=int(pipeline["id"]),
+        name=job["name"],
+        sha=pipeline["sha"],
+        has_failed=job["status"] == "failed",
+        step=None,
+        project_id=int(pipeline["project_id"]),
+    )
+
+
+async def _head_pipeline(project: Project, sha: str) -> Pipeline | None:
+    """Return the pipeline of the open merge request whose last commit is `sha`, if there is one.
+
+    It may have run in a fork, or on a trial merge, and is then not among the commit's own.
+    """
+    for listed in await unless_refused(project.merge_requests_with(sha)) or ():
+        if listed["state"] != "opened" or listed["sha"] != sha:
+            continue
+        head = (await project.merge_request(listed["iid"])).get("head_pipeline")
+        # After a push that started none, GitLab may still show the pipeline of an older commit.
+        if head and (head["sha"] == sha or await _is_trial_merge_of(project, head, sha)):
+            return read_pipeline(head)
+    return None
+
+
+async def _is_trial_merge_of(project: Project, pipeline: Json, sha: str) -> bool:
+    if not pipeline["ref"].endswith(("/merge", "/train")):
+        return False
+    path = f"{project.path}/repository/commits/{pipeline['sha']}"
+    return await project.client.get_one(path, lambda commit: sha in commit["parent_ids"])
+
+
+async def _checks_of(project: Project, pipeline: Pipeline) -> list[CommitCheck]:
+    """Return the checks of one pipeline: its jobs, and the statuses that were added to it."""
+    path = f"/projects/{pipeline.project_id}/repository/commits/{pipeline.sha}/statuses"
+    results, statuses = await together(
+        # A private fork may keep its jobs to itself.
+        unless_refused(results_of(project, pipeline)),
+        unless_refused(project.client.get_all(f"{path}?pipeline_id={pipeline.id}", dict)),
+    )
+    results = results or []
+    job_ids = {result.id for result in results}
+    for status in statuses or ():
+        is_in_pipeline = status.get("pipeline_id", pipeline.id) == pipeline.id
+        if is_in_pipeline and status["id"] not in job_ids:
+            state = _state_of(status, pipeline)
+            check = pipeline.check(status["name"], state, status.get("description") or "")
+            results.append(Result(status["id"], check))
+    return [result.check for result in _with_own_result(pipeline, results, "pipeline")]
+
+
+def _with_own_result(pipeline: Pipeline, results: Sequence[Result], name: str) -> list[Result]:
+    """Add a check for the pipeline itself if no job accounts for its status, as with bad YAML."""
+    state = _STATES.get(pipeline.status, "running")
+    states = {result.check.state for result in results}
+    is_accounted_for = state in states or (state == "passing" and bool(results))
+    if state is None or is_accounted_for or (state == "running" and "failing" in states):
+        return list(results)
+    report = "The pipeline itself failed. Its page says why." if state == "failing" else ""
+    return [*results, Result(0, pipeline.check(name, state, report))]
+
+
+def _read_job(job: Json, pipeline: Pipeline, prefix: str) -> Result:
+    name = prefix + job["name"]
+    state = _state_of(job, pipeline)
+    reason = (job.get("failure_reason") or "").replace("_", " ")
+    with_log = PipelineJob(
+        id=int(job["id"]),
+        run=pipeline.id,
+        name=name,
+        sha=pipeline.sha,
+        has_failed=state == "failing",
+        step=None,
+        project_id=pipeline.project_id,
+    )
+    return Result(job["id"], pipeline.check(name, state, reason), with_log)
+
+
+def _state_of(job: Json, pipeline: Pipeline) -> CheckState | None:
+    """Return what a job says about its commit. One that may fail can only say that it passed."""
+    status = job["status"]
+    state = _STATES.get(status, "running")
+    if job.get("allow_failure") and state != "passing":
+        return None
+    if status == "created" and pipeline.status == "manual":
+        return "waiting"  # It comes after a manual job.
+    return state
