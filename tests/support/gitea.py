@@ -262,27 +262,15 @@ class Project:
 
         `then` does what starts the workflow, if the push does not.
         """
-        token = self.call("gofer", "POST", "/actions/runners/registration-token")["token"]
-
-        def tell(method, headers=None, **fields):
-            path = f"/actions/runner.v1.RunnerService/{method}"
-            return (
-                self.gitea.http.post(path, json=fields, headers=headers).raise_for_status().json()
-            )
-
-        runner = tell("Register", name="loopback", token=token, labels=["linux"])["runner"]
-        signed = {"x-runner-uuid": runner["uuid"], "x-runner-token": runner["token"]}
+        runner = Runner(self)
         job = "unit: {runs-on: linux, steps: [{name: Run tests, run: pytest}]}"
         self.repo.commit("Add CI", {".gitea/workflows/ci.yml": f"on: {on}\njobs:\n  {job}\n"})
         self.push(branch)
         then()
-        task = _wait(lambda: tell("FetchTask", signed).get("task"))["id"]
-        now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
-        rows = [{"time": now, "content": line} for line in lines]
-        tell("UpdateLog", signed, taskId=task, rows=rows, noMore=True)
-        failed = {"result": "RESULT_FAILURE", "startedAt": now, "stoppedAt": now}
-        steps = [failed | {"logLength": len(lines)}]
-        tell("UpdateTask", signed, state=failed | {"id": task, "steps": steps})
+        runner.finish(runner.take_job(), "FAILURE", lines=lines)
+        return self.newest_run_page()
+
+    def newest_run_page(self):
         return self._get("/actions/runs")["workflow_runs"][0]["html_url"]
 
     def _get(self, path):
@@ -290,6 +278,39 @@ class Project:
 
     def _by_gofer(self, path):
         return [one for one in self._get(path) if one["user"]["login"] == "gofer"]
+
+
+class Runner:
+    """An Actions runner of one project, with the label linux. It only reports, and runs nothing."""
+
+    def __init__(self, project):
+        self._http = project.gitea.http
+        self._headers = {}
+        token = project.call("gofer", "POST", "/actions/runners/registration-token")["token"]
+        runner = self._tell("Register", name="loopback", token=token, labels=["linux"])["runner"]
+        self._headers = {"x-runner-uuid": runner["uuid"], "x-runner-token": runner["token"]}
+
+    def take_job(self):
+        """Wait for a job that is ready, and return the id of its task."""
+        return _wait(lambda: self._tell("FetchTask").get("task"))["id"]
+
+    def finish(self, task, *results, lines=("Done.",)):
+        """Report the result of each step. The last one has the log, and is the job's result."""
+        now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+        rows = [{"time": now, "content": line} for line in lines]
+        self._tell("UpdateLog", taskId=task, rows=rows, noMore=True)
+        times = {"startedAt": now, "stoppedAt": now}
+        steps = [
+            {"id": number, "result": f"RESULT_{result}"} | times
+            for number, result in enumerate(results)
+        ]
+        steps[-1]["logLength"] = len(lines)
+        state = {"id": task, "result": steps[-1]["result"], "steps": steps} | times
+        self._tell("UpdateTask", state=state)
+
+    def _tell(self, method, **fields):
+        path = f"/actions/runner.v1.RunnerService/{method}"
+        return self._http.post(path, json=fields, headers=self._headers).raise_for_status().json()
 
 
 def _wait(condition):

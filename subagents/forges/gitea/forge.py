@@ -3,7 +3,6 @@
 The rest is a copy of GitHub's, so both share gidgethub's client and most of their readers.
 """
 
-import re
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, replace
 from itertools import count
@@ -11,7 +10,6 @@ from typing import Any
 
 from subagents.forges.client import Client
 from subagents.forges.facts import (
-    CheckState,
     CiJob,
     Comment,
     CommitCheck,
@@ -25,6 +23,7 @@ from subagents.forges.facts import (
     ReviewVerdict,
     Stance,
 )
+from subagents.forges.gitea.actions import Actions
 from subagents.forges.gitea.protection import read_protection
 from subagents.forges.pages import RunPage
 from subagents.forges.rest import (
@@ -34,33 +33,15 @@ from subagents.forges.rest import (
     login_of,
     parse_time,
     read_comment,
-    unless_refused,
     visible_in_order,
 )
+from subagents.git.remote import Remote
 
 _STANCES: dict[str, Stance] = {
     "REQUEST_REVIEW": "asked",
     "APPROVED": "approves",
     "REQUEST_CHANGES": "objects",
 }
-# The status of a job of Gitea Actions links to its run, and its name ends with the run's event.
-_RUN_IN_LINK = re.compile(r"/actions/runs/(\d+)")
-_EVENT_IN_NAME = re.compile(r" \((\w+)\)$")
-_CANCELLED = re.compile(r"(has been )?cancell?ed", re.IGNORECASE)
-_BLOCKED = "Blocked by required conditions"
-_MOST_RUNS = 200
-
-
-@dataclass(frozen=True)
-class _GiteaRun:
-    """A run of Gitea Actions. `id` counts the server's runs, and `number` the repository's."""
-
-    id: int
-    number: int
-    workflow: str
-    link: str
-    # This only holds the event and the branch that started the run.
-    check: CommitCheck
 
 
 @dataclass(frozen=True)
@@ -98,13 +79,20 @@ class GiteaClient(Client):
 class Gitea(RestForge):
     """One repository on Gitea or Forgejo."""
 
-    # The API of Gitea 1.25 has no call for it.
-    can_rerun = False
     pull_word = "pulls"
     commit_options = "&stat=false&files=false&verification=false"
     issue_options = "&type=issues"
     team_scope = "the scope read:organization"
     push_scope = "the scope write:repository"
+
+    def __init__(self, client: Client, remote: Remote) -> None:
+        super().__init__(client, remote)
+        self._actions = Actions(client, remote, self._path)
+
+    @property
+    def can_rerun(self) -> bool:
+        """Whether failed jobs can be started again. This is false until jobs have been read."""
+        return self._actions.can_rerun
 
     async def review_verdicts(self, pull: PullRequest) -> list[ReviewVerdict]:
         """Return a pull request's reviews and review requests, oldest first.
@@ -133,50 +121,26 @@ class Gitea(RestForge):
             return None
 
     async def all_checks(self, sha: str) -> list[CommitCheck]:
-        """Return a commit's statuses. Those of Gitea Actions get the event that started them."""
-        statuses = await self._statuses(sha)
-        # A status does not say which branch or tag was pushed; only its run does. The runs are
-        # read only if a job has failed.
-        refs = {}
-        if any(_run_id_in(link) and status.state == "failing" for status, link in statuses):
-            runs = await unless_refused(self._runs(f"?head_sha={sha}"))
-            refs = {_run_id_in(run.link): run.check.ref for run in runs or ()}
-        checks = []
-        for status, link in statuses:
-            check = replace(status, state=_state_of_status(status))
-            event = _EVENT_IN_NAME.search(status.name)
-            if event and _run_id_in(link):
-                check = replace(check, event=event[1], ref=refs.get(_run_id_in(link)))
-            checks.append(check)
-        return checks
+        """Return a commit's statuses. Those of Actions get the event that started them."""
+        return await self._actions.checks_of(sha, await self._statuses(sha))
 
     async def jobs_of_commit(self, sha: str, branch: str | None = None) -> list[CiJob]:
-        """Return the jobs of each workflow's newest run that counts for `branch`."""
+        """Return the jobs of each workflow's newest run that counts for `branch`.
+
+        Jobs that the server keeps back are an error only if one of them has failed.
+        """
         try:
-            runs = await self._runs(f"?head_sha={sha}")
+            return await self._actions.jobs_of_commit(sha, branch)
         except ForgeError as error:
-            if error.status != 404:  # Actions are off, or this version does not list them.
+            if error.status not in (403, 404) or await self._has_failed_job(sha, branch):
                 raise
             return []
-        newest = {}
-        for run in sorted(runs, key=lambda run: run.id):
-            if run.check.counts_for(branch):
-                newest[run.workflow, run.check.event] = run
-        return [job for run in newest.values() for job in await self._run_jobs(str(run.id))]
-
-    async def rerun_failed_jobs(self, run: int) -> str:
-        raise ForgeError("Gofer cannot start jobs again on Gitea. Press Re-run on the run's page.")
 
     async def jobs_of_run(self, page: RunPage) -> list[CiJob]:
-        """Return the jobs of the run that a web address names.
+        return await self._actions.jobs_of_run(page)
 
-        The run must be searched for: web pages number a repository's runs, and the API all of the
-        server's.
-        """
-        for run in await self._runs(""):
-            if run.number == page.run:
-                return await self._run_jobs(str(run.id))
-        raise ForgeError(f"Gitea has no run {page.run} among the latest. Give the log as a file.")
+    async def rerun_failed_jobs(self, run: int) -> str:
+        return await self._actions.rerun_failed_jobs(run)
 
     async def comments(self, issue: Issue) -> list[Comment]:
         """Return the comments, oldest first. For a pull request, reviews are included."""
@@ -237,9 +201,13 @@ class Gitea(RestForge):
         """Return whether the head is behind its base, which is all that Gitea tells of a merge."""
         return "allowed" if pull.get("merge_base") == pull["base"]["sha"] else "behind"
 
-    async def _runs(self, query: str) -> list[_GiteaRun]:
-        path = f"{self._path}/actions/runs{query}"
-        return await self._client.get_all(path, _read_run, "workflow_runs", most=_MOST_RUNS)
+    async def _has_failed_job(self, sha: str, branch: str | None) -> bool:
+        """Return whether a failing check that counts is a job's. Only those have an event."""
+        checks = await self.all_checks(sha)
+        return any(
+            check.event and check.state == "failing" and check.counts_for(branch)
+            for check in checks
+        )
 
     def _read_verdict(self, review: Json) -> tuple[ReviewVerdict, int | None] | None:
         """Convert a review, and return it with its team's id if it is a team's.
@@ -305,27 +273,3 @@ def _with_shared_threads(comments: list[Comment]) -> list[Comment]:
             thread = replace(thread, id=first_ids.setdefault(place, thread.id))
         threaded.append(replace(comment, thread=thread))
     return threaded
-
-
-def _read_run(run: Json) -> _GiteaRun:
-    # A tag's run has no branch.
-    check = CommitCheck(run["path"], None, event=run["event"], ref=run.get("head_branch") or "")
-    return _GiteaRun(run["id"], run["run_number"], run["path"], run["html_url"], check)
-
-
-def _run_id_in(link: str) -> str | None:
-    """Return the run in a status's link, or None if it is not a link to Gitea Actions."""
-    match = _RUN_IN_LINK.search(link)
-    return match[1] if match else None
-
-
-def _state_of_status(status: CommitCheck) -> CheckState | None:
-    """Return a status's state, corrected where Gitea's own is misleading."""
-    # Gitea cancels a run when the next push comes, and files that as a failure.
-    if status.state == "failing" and _CANCELLED.match(status.report):
-        return "cancelled"
-    # A blocked job waits for a person or for another job. "waiting" suits both, since in a summary
-    # the other job's "running" outranks it.
-    if status.state == "running" and status.report == _BLOCKED:
-        return "waiting"
-    return status.state

@@ -1,9 +1,13 @@
 """What a real Gitea does and GitHub does not."""
 
+from dataclasses import replace
+
 import pytest
 
 from subagents.forges.facts import ForgeError
+from subagents.forges.pages import run_page
 from subagents.git.remote import parse_remote
+from tests.support.gitea import Runner
 from tests.support.mirrors import branch
 from tests.support.projects import propose
 
@@ -47,7 +51,7 @@ async def test_a_release_that_fails_does_not_turn_the_branch_red(on_gitea, forge
 async def test_a_push_that_fails_turns_the_branch_red_for_any_token(
     gitea, on_gitea, new_context, set_env
 ):
-    on_gitea.fail_a_job("main", ["1 failed"])
+    page = run_page(on_gitea.fail_a_job("main", ["1 failed"]))
     for who in ("gofer", gitea.outsider(on_gitea)):
         set_env(**gitea.settings(who=who))
         remote = await (await new_context()).engine.forges.at(parse_remote(on_gitea.url))
@@ -55,6 +59,42 @@ async def test_a_push_that_fails_turns_the_branch_red_for_any_token(
         checks = await remote.checks(on_gitea.repo.git("rev-parse", "main"), "main")
 
         assert checks.state == "failing"
+
+    with pytest.raises(ForgeError, match=r"on Gitea 1\.25 it must be an owner"):
+        await remote.jobs_of_commit(on_gitea.repo.git("rev-parse", "main"))
+    on_gitea.call("gofer", "PATCH", "", has_actions=False)
+    with pytest.raises(ForgeError, match="Actions are off"):
+        await remote.jobs_of_run(page)
+
+
+async def test_a_run_of_several_jobs_is_read_as_it_goes_on(on_gitea, forges):
+    workflow = """\
+on: push
+jobs:
+  build: {runs-on: linux, steps: [{run: make}]}
+  unit: {runs-on: linux, needs: build, steps: [{run: pip install .}, {run: pytest}]}
+"""
+    runner = Runner(on_gitea)
+    sha = on_gitea.repo.commit("Add CI", {".gitea/workflows/ci.yml": workflow})
+    on_gitea.push("main")
+    remote = await forges.at(parse_remote(on_gitea.url))
+
+    runner.finish(runner.take_job(), "SUCCESS")
+    # Gitea goes on calling the second job blocked, though it needs no person.
+    assert (await remote.checks(sha)).state == "running"
+
+    runner.finish(runner.take_job(), "SUCCESS", "FAILURE")
+    page = run_page(on_gitea.newest_run_page())
+    unit, build = await remote.jobs_of_run(replace(page, job=1))
+    assert (unit.name, unit.has_failed, build.has_failed) == ("unit", True, False)
+    # This version calls both steps failed, and the first must not be blamed.
+    assert unit.step is None
+
+    assert not remote.can_rerun
+    with pytest.raises(ForgeError, match="Press Re-run"):
+        await remote.rerun_failed_jobs(unit.run)
+    with pytest.raises(ForgeError, match="has no run 2 among"):
+        await remote.jobs_of_run(replace(page, run=2))
 
 
 async def test_a_newcomers_run_waits_for_approval(gitea, on_gitea, forges):
