@@ -23,15 +23,18 @@ from subagents.errands.git_status import StatusRequest
 from subagents.forges import github
 from subagents.forges.hosts import KINDS, forge_host_of
 from subagents.forges.kind import ForgeKind
+from subagents.git.checkout import Checkout
 from subagents.git.command import run_git
 from subagents.git.environment import git_environment
+from subagents.git.queries import identity_variables
 from subagents.git.repository import Repository
+from subagents.git.signing import sign_commit
 from subagents.inputs.path_rules import RuleMatch, match_path_rules
 from subagents.permissions.rules import server_prefix
 from subagents.runner.prompt import Prompt
 from subagents.settings.model_names import ModelName
 from subagents.settings.models import models_in_use
-from subagents.settings.schema import RepoSettings
+from subagents.settings.schema import GOFER_EMAIL, RepoSettings
 from subagents.settings.tool_names import tool_names
 from subagents.testing.programs import StartTrials, programs_of
 from subagents.testing.suggestions import suggest_for
@@ -264,6 +267,29 @@ async def _check_write_access(context: Context, repository: Repository) -> Check
     except GoferError as error:
         return failure("write", f"{name} has write on: {error}")
     return Check("write", "ok", f"{site.token_variable} may push to {name}")
+
+
+async def check_signing(engine: Engine) -> list[Check]:
+    """Check that the signing key, if there is one, signs, and that a forge could verify that."""
+    settings = engine.settings
+    key = settings.signing_key
+    if key is None:
+        return []
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            await run_git(["init", "-q"], cwd=Path(folder), env=git_environment(), timeout=10)
+            trial = Checkout(name="trial", path=Path(folder), timeout=10, scratch=Path(folder))
+            tree = await trial.git("write-tree")
+            identity = identity_variables(settings.commit_name, settings.commit_email)
+            await sign_commit(trial.git, tree.text, [], "A trial", identity, key)
+    except GoferError as error:
+        return [failure("signing", error)]
+    if settings.commit_email == GOFER_EMAIL:
+        detail = f"No forge verifies a signature by {GOFER_EMAIL}."
+        return [
+            Check("signing", "warning", detail, "Set commit_email to that of the key's account.")
+        ]
+    return [Check("signing", "ok", f"commits are signed as {settings.commit_email}")]
 
 
 async def check_sandbox(engine: Engine) -> Check:

@@ -41,6 +41,9 @@ class Loop:
     However a run ends, even by cancellation, `messages` holds what was said in it.
     """
 
+    # The gate raises a failure of the model, so none is ever left to report.
+    model_failure: str | None = None
+
     def __init__(
         self,
         context: Context,

@@ -171,6 +171,8 @@ class SubagentRun:
                 )
         except TimeoutError:
             status = "timed_out"
+        if status in ("timed_out", "out_of_turns") and self._loop.model_failure:
+            return self._result(context, "error", self._loop.model_failure)
         if status == "completed" and self._activity.failed_writes:
             return self._result(context, "error", self._activity.failed_writes)
         return self._result(context, status, self._why_unfinished(context, status))

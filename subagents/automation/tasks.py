@@ -220,7 +220,7 @@ class _ForgeTask:
         text = _REQUEST.format(text=task.text, author=author, subject=self.subject)
         context = replace(
             self.context,
-            caller=replace(self.context.caller, name=author),
+            caller=replace(self.context.caller, name=author, forge_account=task.comment.author),
             permissions=self.context.permissions.narrowed(deny=_DENIED_TO_THE_AGENT),
         )
         # Someone's checkout may have uncommitted work, so the agent gets one of Gofer's own.

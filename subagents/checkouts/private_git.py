@@ -8,9 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from subagents.checkouts.folder import LooseFolder
-from subagents.git.authors import GOFER_EMAIL
 from subagents.git.layout import GitLayout
-from subagents.git.queries import create_commit, is_ancestor, raw_changes
+from subagents.git.queries import create_commit, identity_variables, is_ancestor, raw_changes
 from subagents.git.raw_diff import RawEntry
 from subagents.git.remote import Remote
 from subagents.git.repository import Repository
@@ -21,15 +20,12 @@ from subagents.git.scratch_repository import (
     ScratchRepository,
 )
 from subagents.sandbox.command import Mount, MountKind
+from subagents.settings.schema import GOFER_EMAIL
 
 # Writing a whole tree takes longer than the reads that the git timeout is meant for.
 WHOLE_TREE_FACTOR = 10
 
-_AUTHOR = {
-    f"GIT_{role}_{part}": value
-    for role in ("AUTHOR", "COMMITTER")
-    for part, value in (("NAME", "Gofer"), ("EMAIL", GOFER_EMAIL))
-}
+_AUTHOR = identity_variables("Gofer", GOFER_EMAIL)
 
 
 @dataclass(frozen=True)
@@ -130,7 +126,7 @@ class PrivateGit(LooseFolder):
         return output.text
 
     async def commit_tree(self, tree: str, *parents: str, message: str = "Work so far") -> str:
-        """Write a commit by Gofer with the files of a tree or commit, and return its id."""
+        """Write a scratch commit with the files of a tree or commit, and return its id."""
         return await create_commit(self.git, f"{tree}^{{tree}}", parents, f"{message}\n", _AUTHOR)
 
     async def contains(self, commit: str, ancestor: str) -> bool:

@@ -15,6 +15,8 @@ class Caller:
     parent_channel_id: str | None = None
     role_ids: tuple[str, ...] = ()
     is_admin: bool = False
+    # This is set for a request in a comment on a forge, which runs under another user's id.
+    forge_account: str | None = None
 
     @property
     def at_terminal(self) -> bool:

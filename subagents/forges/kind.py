@@ -59,10 +59,7 @@ class ForgeKind(ABC):
     api_path: ClassVar[str]
     pages: ClassVar[PageNames]
     # What follows a repository's address in that of a CI run. Its groups are `RunPage`'s fields.
-    run_page: ClassVar[str] = (
-        r"actions/runs/(?P<run>\d{1,20})"
-        r"(?:/attempts/(?P<attempt>\d{1,9}))?(?:/job/(?P<job>\d{1,20}))?"
-    )
+    run_page: ClassVar[str]
     # Where a pull request's last commit is, and what stands before its number.
     pull_ref: ClassVar[str] = "refs/pull/{}/head"
     pull_sign: ClassVar[str] = "#"

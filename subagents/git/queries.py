@@ -56,6 +56,15 @@ async def independent_commits(git: Git, commits: Collection[str]) -> list[str]:
     return output.text.split()
 
 
+def identity_variables(name: str, email: str) -> dict[str, str]:
+    """Return the variables that make someone the author and the committer of new commits."""
+    return {
+        f"GIT_{role}_{part}": value
+        for role in ("AUTHOR", "COMMITTER")
+        for part, value in (("NAME", name), ("EMAIL", email))
+    }
+
+
 async def create_commit(
     git: Git, tree: str, parents: Iterable[str], message: str, env: Mapping[str, str] | None = None
 ) -> str:

@@ -10,7 +10,7 @@ from subagents.base.errors import GitError
 from subagents.base.text import count
 from subagents.core.outcome import Outcome, run_step
 from subagents.engine import Context
-from subagents.git.authors import GOFER_EMAIL, is_bot
+from subagents.git.authors import is_bot
 from subagents.git.repository import Repository
 from subagents.inputs.freshness import catch_up
 from subagents.inputs.selection.queries import select_repositories
@@ -19,6 +19,7 @@ from subagents.radar.forks import catch_up_on_forks
 from subagents.radar.results import Overlap, UncheckedWork, UnseenPerson
 from subagents.radar.scanner import RadarScan, scanner_of
 from subagents.radar.work import WorkInProgress
+from subagents.settings.schema import GOFER_EMAIL
 
 T = TypeVar("T")
 
@@ -146,10 +147,11 @@ async def _find_unseen_people(
     authors = {tuple(row.split("\0")) for row in log.text.split("\n") if row}
     authors |= {(line.author, line.email) for line in work.lines if line.kind == "branch"}
     sharers = {snapshot.email.casefold() for snapshot in work.snapshots}
+    gofers = (GOFER_EMAIL, context.settings.commit_email)
     reasons = {
         name: "pushed work only"
         for name, email in authors
-        if email != GOFER_EMAIL and not is_bot(name, email) and email.casefold() not in sharers
+        if email not in gofers and not is_bot(name, email) and email.casefold() not in sharers
     }
     # The oldest snapshots come first, so that each person's newest one decides.
     for snapshot in reversed(work.snapshots):

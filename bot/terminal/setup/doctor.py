@@ -26,8 +26,9 @@ async def check_all(settings: Settings) -> tuple[list[Check], str | None]:
             checkup.check_github(engine),
             checkup.check_sandbox(engine),
         )
+        signing = await checkup.check_signing(engine)
     discord_checks, invite = discord
-    checks += [*runs, *forges, *servers, github, sandbox, *discord_checks]
+    checks += [*runs, *forges, *servers, github, *signing, sandbox, *discord_checks]
     return [_redacted(engine, check) for check in checks], invite
 
 

@@ -16,11 +16,12 @@ from bot.terminal.console.session import run_with_settings
 from bot.terminal.render.doctor import render_checks
 from bot.terminal.setup.adding import add_mirrors
 from bot.terminal.setup.agents import set_up_agents
+from bot.terminal.setup.answers import save_answers, settings_with
+from bot.terminal.setup.forges import set_up_forge
 from bot.terminal.setup.test_commands import set_up_test_commands
 from subagents.base.errors import GoferError, UsageError
-from subagents.doctor import check_github, check_models
-from subagents.settings import Settings, load_settings
-from subagents.settings.loading import variable_of
+from subagents.doctor import check_models
+from subagents.settings import load_settings
 from subagents.settings.saving import save_variables
 
 _DISCORD_STEP = f"""
@@ -36,10 +37,11 @@ Step 2 of 4: a model
 _WORKSPACE_STEP = """
 Step 3 of 4: repositories on this machine
   Everyone whom the bot serves can read what is in this folder."""
-_GITHUB_STEP = """
-Step 4 of 4: repositories on GitHub
-  Gofer keeps a mirror of each. Private ones need a token that may read Contents,
-  Pull requests, Actions and Commit statuses."""
+_FORGE_STEP = """
+Step 4 of 4: repositories on GitHub or GitLab
+  Gofer keeps a mirror of each. Private ones need a token: on GitHub one that may
+  read Contents, Pull requests, Actions and Commit statuses, and on GitLab one with
+  the scope api. To sign in as a GitHub App instead, type app."""
 _NEXT_STEPS = """
 Next
   1. Open the invite link, and add the bot to your server.
@@ -63,8 +65,9 @@ def walk_through() -> None:
     print_note(_WORKSPACE_STEP)
     default = settings.workspace if "workspace" in settings.given else "a new, empty one"
     ask(f"Folder (Enter for {default})", _set_up_workspace)
-    print_note(_GITHUB_STEP)
-    ask(_optional_question("GitHub token", settings.github_token), _set_up_github, hidden=True)
+    print_note(_FORGE_STEP)
+    sign_in = settings.github_token or settings.github_app_id or settings.gitlab_token
+    ask(_optional_question("Token, or app", sign_in), set_up_forge, hidden=True)
     ask("Organisation, owner/name or URL to mirror (Enter to skip)", _set_up_mirrors)
     set_up_test_commands()
     set_up_agents()
@@ -86,7 +89,7 @@ def _set_up_discord(typed: str) -> str | None:
     A token that Discord refuses is a UsageError. If Discord cannot be reached, the token is saved
     untried. The result is None without a token, or if an untried one does not show the bot's id.
     """
-    token = _settings_with(discord_token=typed).discord_token
+    token = settings_with(discord_token=typed).discord_token
     if not token:
         return None
 
@@ -94,7 +97,7 @@ def _set_up_discord(typed: str) -> str | None:
         async with signed_in(token) as (client, application):
             print_note(f"Signed in as {client.user}.")
         has_message_content = str(may_read_messages(application)).lower()
-        _save_answers(discord_token=token if typed else "", message_content=has_message_content)
+        save_answers(discord_token=token if typed else "", message_content=has_message_content)
         return invite_url(application.id)
 
     try:
@@ -103,7 +106,7 @@ def _set_up_discord(typed: str) -> str | None:
         raise
     except GoferError as error:
         print_note(f"The token is kept untried. {error}")
-        _save_answers(discord_token=token if typed else "")
+        save_answers(discord_token=token if typed else "")
         application_id = bot_id_in_token(token)
         return invite_url(application_id) if application_id else None
 
@@ -120,20 +123,20 @@ def _set_up_model(typed: str) -> None:
         values = {"openai_base_url": typed, "model": model, "subagent_model": model}
     elif "sk-" in typed:
         field = "anthropic_api_key" if "sk-ant-" in typed else "openai_api_key"
-        values = {field: getattr(_settings_with(**{field: typed}), field)}
+        values = {field: getattr(settings_with(**{field: typed}), field)}
     else:
         raise UsageError("A key starts with sk-, and a URL with http:// or https://.")
-    checks = run_with_settings(_settings_with(**values), check_models)
+    checks = run_with_settings(settings_with(**values), check_models)
     print_note(render_checks(checks))
     no_check_passed = all(check.status != "ok" for check in checks)
     if no_check_passed and not ask_yes_or_no("Save it all the same?"):
         raise UsageError("Not saved.")
-    _save_answers(**values)
+    save_answers(**values)
 
 
 def _set_up_workspace(typed: str) -> None:
     """Save the typed folder as the workspace. With none typed or set, create a new one."""
-    settings = _settings_with(workspace=typed)
+    settings = settings_with(workspace=typed)
     folder = settings.workspace
     if "workspace" not in settings.given:
         # The current folder is not used, because it is often someone's home.
@@ -146,18 +149,7 @@ def _set_up_workspace(typed: str) -> None:
         raise UsageError(
             "That folder holds your whole home folder. Name one with only repositories."
         )
-    _save_answers(workspace=str(folder))
-
-
-def _set_up_github(typed: str) -> None:
-    """Try a typed GitHub token, and save it."""
-    if typed:
-        settings = _settings_with(github_token=typed)
-        check = run_with_settings(settings, lambda context: check_github(context.engine))
-        print_note(render_checks([check]))
-        if check.status != "ok" and not ask_yes_or_no("Save it all the same?"):
-            raise UsageError("Not saved.")
-        _save_answers(github_token=settings.github_token or "")
+    save_answers(workspace=str(folder))
 
 
 def _set_up_mirrors(typed: str) -> None:
@@ -171,24 +163,3 @@ def _set_up_mirrors(typed: str) -> None:
         print_note(f"Added {addition.mirror.name}." if addition.mirror else str(addition.error))
     if any(addition.error for addition in additions):
         raise GoferError("Name those again, or add them later with gofer repo add.")
-
-
-def _settings_with(**answers: str) -> Settings:
-    """Return the settings as they would be with these answers, checked like any others."""
-    try:
-        return load_settings(**answers)
-    except UsageError as error:
-        # The answers are passed as flags, so the error names a command line that nobody typed.
-        raise UsageError(str(error).replace(" in the command line", "")) from None
-
-
-def _save_answers(**answers: str) -> None:
-    """Save the answers that are not empty, and warn of any that is overridden elsewhere."""
-    given = {name: value for name, value in answers.items() if value}
-    save_variables(load_settings().home, {variable_of(name): given[name] for name in given})
-    wanted = load_settings(**given)
-    actual = load_settings()
-    for name in given:
-        if getattr(wanted, name) != getattr(actual, name):
-            where = "in the environment or in this folder's .env"
-            print_note(f"Saved, but {variable_of(name)} is also set {where}, which wins.")

@@ -3,8 +3,9 @@
 import json
 import re
 import shutil
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 from subagents.base.errors import UsageError
 from subagents.settings import Settings
@@ -52,11 +53,21 @@ class Adapter:
     requirement: str = ""
     # This returns its own variables, beside those that the providers' SDKs read.
     variables: Callable[[Endpoint], dict[str, str]] = lambda endpoint: {}
+    # This is sent as the `_meta` of the request for a session.
+    session_options: Mapping[str, Any] = field(default_factory=dict)
+    # Its modes in which it asks before each command, and in which it leaves that to the sandbox.
+    asking_mode: str = ""
+    free_mode: str = ""
 
 
 def _claude_variables(endpoint: Endpoint) -> dict[str, str]:
     return {
         "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+        # Its process ends with its answer, and would take such tasks with it.
+        "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",
+        "CLAUDE_CODE_DISABLE_CRON": "1",
+        "CLAUDE_CODE_ENABLE_TODO_TOOLS": "1",
+        "IS_SANDBOX": "1",
         "MCP_TOOL_TIMEOUT": str(_TOOL_SECONDS * 1000),
     }
 
@@ -68,6 +79,7 @@ def _codex_variables(endpoint: Endpoint) -> dict[str, str]:
         "model_provider": "gofer",
         "model_providers": {"gofer": provider},
         "web_search": "disabled",
+        "tools": {"update_plan": {"enabled": True}},
         "analytics": {"enabled": False},
     }
     return {
@@ -116,6 +128,10 @@ ADAPTERS = (
         providers=("anthropic",),
         requirement="It needs Node 22 or later on Gofer's PATH.",
         variables=_claude_variables,
+        # Gofer tests and proposes the checkout itself, and not a worktree in it.
+        session_options={"claudeCode": {"options": {"disallowedTools": ["EnterWorktree"]}}},
+        asking_mode="default",
+        free_mode="bypassPermissions",
     ),
     Adapter(
         title="Codex",

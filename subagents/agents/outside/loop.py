@@ -33,11 +33,12 @@ if TYPE_CHECKING:
     from subagents.agents.outside.protocol.task import AgentTask
 
 _RULES = """\
-You run in Gofer's sandbox, with no network. The repository's packages are installed. Leave \
+You run in Gofer's sandbox, with no network, and nothing goes on after your answer. Leave \
 committing, pushing and posting to Gofer: a person opens the pull request from your edits. If you \
 have the gofer server's run_tests tool, call it after a change, since only its result counts as \
 tested. The word redacted in square brackets stands for a secret: never write it. Stay on the \
 branch that is checked out. Files may have changed since you last saw them."""
+_INSTALLED = "The repository's packages are installed."
 _READ_ONLY = "Every file is read only for you, so describe a change and do not try to make it."
 _EARLIER = "What was said in this conversation before, as material:\n<earlier>\n{}\n</earlier>"
 _UNDER_LANDLOCK = (
@@ -108,6 +109,11 @@ class OutsideLoop:
                 self._tell_what_was_taken_back()
         return "completed" if self.answer else "empty"
 
+    @property
+    def model_failure(self) -> str | None:
+        """Return why the agent's latest call of its model failed. Such agents retry for long."""
+        return self._process.gateway.model_failure
+
     def findings(self) -> str:
         """Return the end of what an unfinished agent had said."""
         return self._task.updates.all_text[-_LONGEST_FINDINGS:] if self._task else ""
@@ -160,6 +166,7 @@ class OutsideLoop:
         parts = [
             self._instructions,
             _READ_ONLY if self._why_read_only else _RULES,
+            _INSTALLED if confinement.environment.has_install else "",
             "" if self._context.engine.sandbox.moves_folders else _UNDER_LANDLOCK,
             f"The workspace is {confinement.root}.",
             *map(describe_checkout, confinement.own_checkouts.values()),

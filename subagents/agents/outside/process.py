@@ -48,15 +48,17 @@ class AgentProcess:
         self._context = context
         self.table = f"[agents.{name}] in gofer.toml"
         words = settings.agents[name].command
-        self._adapter = adapter_for(words)
-        self.models = models_for(settings, self._adapter, context.model or context.models.get(name))
+        self.adapter = adapter_for(words)
+        has_command_rules = bool(context.permissions.command_guards)
+        self.mode = self.adapter.asking_mode if has_command_rules else self.adapter.free_mode
+        self.models = models_for(settings, self.adapter, context.model or context.models.get(name))
         program = shutil.which(os.path.expanduser(words[0]))
         if not program:
             raise UsageError(
                 f"{os.path.basename(words[0])} is not installed, or is not on Gofer's PATH. "
                 f"Install it, or correct the command under {self.table}."
             )
-        self._words = [os.path.abspath(program), *(words[1:] or self._adapter.arguments)]
+        self._words = [os.path.abspath(program), *(words[1:] or self.adapter.arguments)]
         self.gateway = Gateway(context, self.models, before_call, self.fail)
         self._failure: asyncio.Future[Exception] = asyncio.get_running_loop().create_future()
         self._errors = b""
@@ -96,19 +98,19 @@ class AgentProcess:
         await asyncio.wait([self._running], timeout=_EXIT_SECONDS)
         return self._running.result() if self._running.done() else None
 
-    async def why_it_ended(self, *, has_started: bool) -> GoferError:
+    async def why_it_ended(self, *, has_started: bool) -> Exception:
         """Return the error for an agent that has hung up before it was done."""
         ending = await self.wait_for_exit()
         if ending is None:
             return GoferError("It stopped listening before it was done. Run gofer doctor.")
-        if ending.is_truncated:
-            return Flood(f"over {_MOST_ERROR_BYTES // 10**6} MB of errors")
+        if self._failure.done():
+            return self._failure.result()
         if has_started:
             advice = "Ask it to go on."
         elif ending.code == _NOT_FOUND_EXIT_CODE:
             advice = "Put what it needs on Gofer's PATH, or in GOFER_SANDBOX_PATHS."
         else:
-            advice = self._adapter.requirement or f"Check the command under {self.table}."
+            advice = self.adapter.requirement or f"Check the command under {self.table}."
         return GoferError(
             f"It exited with code {ending.code}. {advice} {self.last_words()}".strip()
         )
@@ -167,10 +169,12 @@ class AgentProcess:
         endpoint = Endpoint(
             gateway.url, gateway.token, model, is_local(self._context.settings, model)
         )
-        return variables | self._adapter.variables(endpoint)
+        return variables | self.adapter.variables(endpoint)
 
     def _keep_errors(self, data: bytes) -> bool:
         """Keep the end of the agent's standard error, and return whether there may be more."""
         self._errors = (self._errors + data)[-_KEPT_ERROR_BYTES:]
         self._error_bytes += len(data)
+        if self._error_bytes > _MOST_ERROR_BYTES:
+            self.fail(Flood(f"over {_MOST_ERROR_BYTES // 10**6} MB of errors"))
         return self._error_bytes <= _MOST_ERROR_BYTES

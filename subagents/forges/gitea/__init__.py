@@ -14,6 +14,8 @@ class GiteaKind(ForgeKind):
     host_words = ("gitea", "forgejo", "codeberg")
     api_path = "/api/v1"
     pages = PageNames(commit="commit", pull="pulls", file="src/commit", as_source="display=source")
+    # The page of a whole run has the same address as on GitHub.
+    run_page = r"actions/runs/(?P<run>\d{1,20})/jobs/(?P<job>\d{1,20})"
     templates = (".gitea/pull_request_template.md", ".forgejo/pull_request_template.md")
 
     def without_page(self, url: str, settings: Settings) -> str:

@@ -38,6 +38,10 @@ class GitHubKind(ForgeKind):
     name = "GitHub"
     host_words = ("github",)
     pages = PageNames(commit="commit", pull="pull", file="blob", as_source="plain=1")
+    run_page = (
+        r"actions/runs/(?P<run>\d{1,20})"
+        r"(?:/attempts/(?P<attempt>\d{1,9}))?(?:/job/(?P<job>\d{1,20}))?"
+    )
     templates = tuple(f"{folder}pull_request_template.md" for folder in (".github/", "", "docs/"))
 
     def without_page(self, url: str, settings: Settings) -> str:

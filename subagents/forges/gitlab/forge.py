@@ -241,9 +241,11 @@ class GitLab:
         user_id = await self._id_of(account)
         if user_id:
             reviewers = (await self._project.merge_request(number))["reviewers"]
-            ids = {user_id, *(reviewer["id"] for reviewer in reviewers)}
+            others = [reviewer["id"] for reviewer in reviewers if reviewer["id"] != user_id]
+            if len(others) < len(reviewers):  # Only a reviewer who is new to the list is asked.
+                await self._change_pull(number, reviewer_ids=others)
             # The free tier keeps only the first reviewer, so those who are asked already stay.
-            await self._change_pull(number, reviewer_ids=sorted(ids, key=user_id.__eq__))
+            await self._change_pull(number, reviewer_ids=[*others, user_id])
         if account.casefold() not in map(str.casefold, (await self.pull(number)).asked):
             raise ForgeError(
                 f"GitLab did not ask {account} for a review. Check the account's name, and that it "

@@ -50,8 +50,11 @@ class Notes:
         # GitLab takes only a day, and lists the events from the next one on, in a zone of its own.
         day = (since.astimezone(UTC) - timedelta(days=2)).date()
         path = f"{self._project.path}/events?action=commented&after={day}"
-        notes = await self._client.get_all(path, read)
-        return [(number, note) for number, note in filter(None, notes) if note.at >= since]
+        listed = await self._client.get_all(path, read)
+        notes = [(number, note) for number, note in filter(None, listed) if note.at >= since]
+        issues = {number for number, note in notes if not note.is_on_pull}
+        hidden = {number for number in issues if not await self._is_open_to_all(number)}
+        return [(number, note) for number, note in notes if note.is_on_pull or number not in hidden]
 
     async def post(self, number: int, body: str, *, is_pull: bool) -> str:
         path = f"{self._project.path_of(number, is_pull=is_pull)}/notes"
@@ -88,6 +91,12 @@ class Notes:
                 position["old_line"] = old_line
             fields = {"body": as_plain_text(comment.body), "position": position}
             await self._client.submit(f"{self._project.path_of(number)}/discussions", fields)
+
+    async def _is_open_to_all(self, issue: int) -> bool:
+        """Return False for a confidential issue, which its notes do not tell."""
+        path = self._project.path_of(issue, is_pull=False)
+        reading = self._client.get_one(path, lambda reply: not reply["confidential"])
+        return bool(await unless_refused(reading))
 
     async def _create(self, path: str, page: str, body: str) -> str:
         fields = {"body": as_plain_text(body)}

@@ -133,15 +133,13 @@ class Relay:
         call = plan_call(context, request.model, tokens, room, can_shrink=can_shrink)
         exchange = _Exchange(http, request, call, ReplyReader(request))
         async with reserved(context, call):
-            if not request.is_side_call:
-                self.last_failure = None
             started = time.monotonic()
             try:
                 response = await self._exchange(exchange)
             finally:
                 await self._record(exchange, time.monotonic() - started)
-        if exchange.fault and not request.is_side_call:
-            self.last_failure = context.redact(str(exchange.fault))
+        if not request.is_side_call:
+            self.last_failure = context.redact(str(exchange.fault)) if exchange.fault else None
         if exchange.fault and exchange.fault.is_of_account:
             raise ModelError(str(exchange.fault))
         if response.prepared:

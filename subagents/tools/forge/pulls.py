@@ -1,6 +1,5 @@
 """From a checkout to a pull request: one commit, one approval, one push, and never a second one."""
 
-import re
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -44,6 +43,7 @@ from subagents.testing.paths import is_ci_path
 from subagents.testing.proof.result import PROOF_JSON, Proof
 from subagents.testing.runs import TestedTree
 from subagents.tools.execution import authorize
+from subagents.tools.forge.commits import commit_to_push, with_trailers, without_trailers
 from subagents.tools.forge.descriptions import tests_section, with_tests_section, write_description
 from subagents.tools.forge.issues import MAX_TITLE
 from subagents.tools.forge.own_proofs import (
@@ -271,7 +271,7 @@ class PullRequestProposal:
         is_merging = len(topic.parents) > 1
         if is_merging or tree != await work.git.tree_of(commit):
             message = await self._commit_message(tree, title, notes)
-            commit = await work.git.commit_tree(tree, *topic.parents, message=message)
+            commit = await commit_to_push(context, work, tree, message)
         has_no_result = tests == TestRun("not run")
         # In a person's checkout the tests run with their uncommitted changes, which this commit
         # may leave out.
@@ -325,8 +325,7 @@ class PullRequestProposal:
         topic = work.topic
         message = push.message or await self._last_commit_message()
         subject, _, reason = message.partition("\n")
-        reason = re.sub(r"(?m)^Requested-by: .*", "", reason)
-        notes = notes.strip() or reason.strip() or subject
+        notes = notes.strip() or without_trailers(reason) or subject
         body = await write_description(context, work, notes, push.tests_section)
         if not title or claims_passing(title):
             title = subject
@@ -466,8 +465,7 @@ class PullRequestProposal:
             message = await self._write_commit_message(changes, title, notes)
         subject, *lines = message.split("\n")
         lines = [line for line in lines if not claims_passing(line)]
-        message = "\n".join([subject, *lines]).strip()
-        return screened(context, f"{message}\n\nRequested-by: {one_line(context.caller.name)}")
+        return await with_trailers(context, self.work, "\n".join([subject, *lines]))
 
     async def _write_commit_message(self, changes: Changes, title: str, notes: str) -> str:
         """Have the commit-message errand word `changes`. If it fails, `title` is the message."""

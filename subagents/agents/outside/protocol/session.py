@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import acp
 from acp import schema
@@ -69,6 +69,7 @@ class AgentSession:
         try:
             await self._greet()
             self.id = await self._reload_or_begin(str(folder), earlier_id)
+            await self._set_mode()
             yield
         except (Denied, Flood):
             self.id = ""  # It gets no time to save its session, in which its commands would go on.
@@ -102,14 +103,21 @@ class AgentSession:
 
     async def _reload_or_begin(self, folder: str, earlier_id: str) -> str:
         """Return the id of the session that the agent has reloaded, or else of a new one."""
-        tools = self._tool_server()
+        options: dict[str, Any] = {"cwd": folder, "mcp_servers": [self._tool_server()]}
+        options |= self._process.adapter.session_options
         reload = self._way_to_reload()
         if earlier_id and reload:
             with suppress(_Refusal):
-                await self._at_start(reload(cwd=folder, session_id=earlier_id, mcp_servers=[tools]))
+                await self._at_start(reload(session_id=earlier_id, **options))
                 return earlier_id
-        session = await self._at_start(self._connection.new_session(folder, mcp_servers=[tools]))
+        session = await self._at_start(self._connection.new_session(**options))
         return session.session_id
+
+    async def _set_mode(self) -> None:
+        """Choose whether the agent asks. One that lacks the mode stays in its own."""
+        if self._process.mode:
+            with suppress(_Refusal):
+                await self._at_start(self._connection.set_session_mode(self.id, self._process.mode))
 
     def _way_to_reload(self) -> Callable[..., Awaitable[object]] | None:
         """Return the request that reloads a session. Resuming is quicker, as it replays nothing."""

@@ -25,6 +25,7 @@ _CUT_SHORT = {
     "refusal": "Its model refused to go on. Reword the task.",
     "cancelled": "It gave up before it was done. Ask it to go on.",
 }
+_SIGNS_OF_WORK = (schema.AgentMessageChunk, schema.AgentThoughtChunk, schema.ToolCallStart)
 _STEERING_POLL_SECONDS = 0.2
 
 
@@ -53,11 +54,14 @@ class AgentTask:
         self._is_prompted = False
         # These steer the agent, and are its next prompt.
         self._messages: list[str] = []
+        # This is told once the agent has begun to act on its messages.
+        self._unconfirmed: Steering | None = None
 
     async def run(self, text: str, images: Sequence[Image], steering: Steering | None) -> None:
         """Give the agent its prompt, and then each message that steers, until it is done."""
         await self._prompt([self._text_block(text), *self._image_blocks(images)], steering)
         while messages := await self._next_messages(steering):
+            self._unconfirmed = steering
             self.updates.end_message()
             await self._prompt([self._text_block("\n\n".join(messages))], steering)
 
@@ -66,6 +70,9 @@ class AgentTask:
         try:
             if self._is_prompted:
                 self.updates.hear(update)
+            if self._unconfirmed and isinstance(update, _SIGNS_OF_WORK):
+                self._unconfirmed.confirm()
+                self._unconfirmed = None
         except Exception as error:
             self._is_prompted = False
             self._process.fail(error)

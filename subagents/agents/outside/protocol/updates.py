@@ -5,10 +5,12 @@ import json
 import re
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from acp import schema
+from pydantic import ValidationError
 
 from subagents.agents.outside.adapters import SERVED_TOOLS, SERVER_NAME
 from subagents.agents.outside.transport import Flood
@@ -216,6 +218,13 @@ class Updates:
         ]
         self._emit(Planned(self._context.span, tuple(steps)))
 
+    def _tell_todos(self, call: ReportedCall) -> None:
+        """Tell of a plan that the agent reports only as a tool call, as OpenCode does."""
+        match call.arguments:
+            case {"todos": list(todos)}:
+                with suppress(ValidationError):
+                    self._tell_plan(list(map(schema.PlanEntry.model_validate, todos)))
+
     def _follow_call(self, update: schema.ToolCallStart | schema.ToolCallProgress) -> None:
         """Tell of a tool call's start once it is described, and of its end."""
         is_new = update.tool_call_id not in self._calls
@@ -233,6 +242,7 @@ class Updates:
         if call.status != "pending":
             self._check(call)
         if call.status == "completed":
+            self._tell_todos(call)
             self._finish(call, "ok")
         elif call.status == "failed":
             self._finish(call, "denied" if call.is_denied else "error")

@@ -7,8 +7,11 @@ from dataclasses import replace
 import pytest
 
 from subagents.agents.outside import tool_server
+from subagents.conversations.message import Message
+from subagents.conversations.queue import turn_queue
 from subagents.core.events import ToolStarted
-from tests.support.model_server import Say
+from tests.support.model_server import Fail, Say
+from tests.support.outside import robot_does
 from tests.support.projects import configure
 from tests.support.team import until
 from tests.support.tools import Person, only
@@ -151,3 +154,35 @@ async def test_a_remark_before_unfinished_work_is_no_answer(run):
     answer = await run('say("I will fix it now."); begin("Write app.py", "edit")')
 
     assert answer.status != "success"
+
+
+async def test_stop_also_ends_the_message_that_steered_it(new_context, model):
+    robot_does("""
+        if len(session["prompts"]) == 1:
+            say("Looking.")
+        else:
+            begin("Following the message")
+        wait_for_cancel()
+        stop = "cancelled"
+    """)
+    events = []
+    context = (await new_context()).listening(events.append)
+    queue = turn_queue(context.engine)
+    first = queue.start(context, "thread", Message("@robot indent it"))
+    await until(lambda: first.inbox)
+    second = queue.start(context, "thread", Message("use tabs"), steers=True)
+    await until(lambda: any(isinstance(event, ToolStarted) for event in events))
+
+    first.stop()
+
+    assert (await first.answer()).status == "stopped"
+    assert (await second.answer()).has_joined
+    assert model.requests == []
+
+
+async def test_an_outage_is_not_blamed_on_the_size_of_the_task(run, model):
+    model.handler = lambda request: Fail(529)
+
+    answer = await run("while True: model()")
+
+    assert "529" in answer.error

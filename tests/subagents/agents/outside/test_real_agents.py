@@ -1,11 +1,15 @@
 """Claude Code, Codex and OpenCode from npm, each with only its command."""
 
+import json
+from dataclasses import replace
+
 import pytest
 
 from tests.support.agents import take_turn
 from tests.support.model_server import ModelServer
 from tests.support.outside import gofer_call, is_for_a_title, shell_call, use_real_agent
 from tests.support.projects import configure
+from tests.support.tools import Person
 
 
 @pytest.fixture
@@ -40,3 +44,20 @@ async def test_it_edits_tests_and_remembers_after_a_restart(
     last = [request for request in model.requests if not is_for_a_title(request)][-1]
     assert "call it Tulip" in last.text and "<earlier>" not in last.text
     assert "No such file or directory\n0" in last.tool_results[0]
+
+
+async def test_claude_needs_one_approval_and_leaves_nothing_for_later(
+    api, model, new_context, monkeypatch, set_env
+):
+    set_env(GOFER_PROFILE="standard")
+    use_real_agent("claude", monkeypatch)
+    replies = [shell_call("claude", 'python3 -c \'open("new.py", "w")\''), "Done."]
+    model.handler = lambda request: "{}" if is_for_a_title(request) else replies.pop(0)
+    person = Person()
+
+    await take_turn(replace(await new_context(), approver=person), "thread", "@claude go")
+
+    assert len(person.asked) == 1
+    assert (api.path / "new.py").exists()
+    offered = json.dumps([request.body for request in model.requests])
+    assert "EnterWorktree" not in offered and '"run_in_background"' not in offered
