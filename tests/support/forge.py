@@ -33,11 +33,15 @@ class Seen:
     # What was posted.
     body: bytes = b""
     status: int = 0
+    method: str = "GET"
 
 
-class Forge:
+class LoopbackServer:
+    """A TLS server that records its requests and serves git. A subclass supplies `answer`."""
+
     def __init__(self, folder, certificate=None):
-        self.folder, self.token, self.api = folder, TOKEN, Api()
+        self.folder = folder
+        self.token = TOKEN
         self.seen: list[Seen] = []
         self.page_size = 100
         # Takes a request; may block, and may give `(status, headers, body)` in place of the reply.
@@ -51,7 +55,7 @@ class Forge:
         self._server.socket = tls.wrap_socket(
             self._server.socket, server_side=True, do_handshake_on_connect=False
         )
-        self.url = self.api.log_store = f"https://127.0.0.1:{self._server.server_port}"
+        self.url = f"https://127.0.0.1:{self._server.server_port}"
 
     def __enter__(self):
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
@@ -61,37 +65,8 @@ class Forge:
         self._server.shutdown()
         self._server.server_close()
 
-    def settings(self):
-        return {
-            "GITHUB_API_URL": f"{self.url}/api/v3",
-            "GITHUB_TOKEN": TOKEN,
-            "GIT_SSL_CAINFO": self.certificate,
-            "no_proxy": "127.0.0.1",
-        }
-
-    def host(self, name, files=None, *, private=True):
-        repo = Repo.create(self.folder / name, files)
-        hosted = self.api.repositories[name] = Hosted(name, repo, private, f"{self.url}/{name}")
-        return hosted
-
     def api_requests(self):
         return [request for request in self.seen if request.path.startswith("/api/")]
-
-    def answer(self, request, headers, body):
-        if request.path.startswith("/api/v3/"):
-            return self._answer_api(request, headers)
-        if request.path == "/api/graphql" and request.token == self.token:
-            reply = json.dumps(self.api.graphql(**json.loads(body))).encode()
-            return 200, {"Content-Type": "application/json; charset=utf-8"}, reply
-        if request.path.startswith("/logs/"):
-            return 200, {"Content-Type": "text/plain"}, self.api.logs[int(request.path[6:])]
-        owner, name, rest = request.path[1:].split("/", 2)
-        hosted = self.api.repositories.get(f"{owner}/{name.removesuffix('.git')}")
-        if (not hosted or hosted.private) and request.token != self.token:
-            return 401, {"WWW-Authenticate": 'Basic realm="GitHub"'}, b""
-        if hosted and not hosted.may_token_push and "git-receive-pack" in str(request.query):
-            return 403, {}, b"Write access to repository not granted."
-        return self._answer_git(hosted, rest, request, headers, body) if hosted else (404, {}, b"")
 
     def _answer_git(self, hosted, rest, request, headers, body):
         env = {
@@ -112,6 +87,42 @@ class Forge:
         head, _, content = done.stdout.partition(b"\r\n\r\n")
         fields = dict(line.split(": ", 1) for line in head.decode().splitlines())
         return int(fields.pop("Status", "200")[:3]), fields, content
+
+
+class Forge(LoopbackServer):
+    def __init__(self, folder, certificate=None):
+        super().__init__(folder, certificate)
+        self.api = Api()
+        self.api.log_store = self.url
+
+    def settings(self):
+        return {
+            "GITHUB_API_URL": f"{self.url}/api/v3",
+            "GITHUB_TOKEN": TOKEN,
+            "GIT_SSL_CAINFO": self.certificate,
+            "no_proxy": "127.0.0.1",
+        }
+
+    def host(self, name, files=None, *, private=True):
+        repo = Repo.create(self.folder / name, files)
+        hosted = self.api.repositories[name] = Hosted(name, repo, private, f"{self.url}/{name}")
+        return hosted
+
+    def answer(self, request, headers, body):
+        if request.path.startswith("/api/v3/"):
+            return self._answer_api(request, headers)
+        if request.path == "/api/graphql" and request.token == self.token:
+            reply = json.dumps(self.api.graphql(**json.loads(body))).encode()
+            return 200, {"Content-Type": "application/json; charset=utf-8"}, reply
+        if request.path.startswith("/logs/"):
+            return 200, {"Content-Type": "text/plain"}, self.api.logs[int(request.path[6:])]
+        owner, name, rest = request.path[1:].split("/", 2)
+        hosted = self.api.repositories.get(f"{owner}/{name.removesuffix('.git')}")
+        if (not hosted or hosted.private) and request.token != self.token:
+            return 401, {"WWW-Authenticate": 'Basic realm="GitHub"'}, b""
+        if hosted and not hosted.may_token_push and "git-receive-pack" in str(request.query):
+            return 403, {}, b"Write access to repository not granted."
+        return self._answer_git(hosted, rest, request, headers, body) if hosted else (404, {}, b"")
 
     def _answer_api(self, request, headers):
         if request.token not in (None, self.token):
@@ -155,9 +166,9 @@ class _Handler(BaseHTTPRequestHandler):
         if kind == "Basic":
             token = base64.b64decode(token).decode().partition(":")[2]
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        forge.seen.append(
-            request := Seen(url.path, dict(parse_qsl(url.query)), token or None, body)
-        )
+        query = dict(parse_qsl(url.query))
+        request = Seen(url.path, query, token or None, body, method=self.command)
+        forge.seen.append(request)
         reply = forge.interfere(request) or forge.answer(request, self.headers, body)
         request.status, fields, content = reply
         with suppress(OSError):
@@ -167,7 +178,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.end_headers()
             self.wfile.write(content)
 
-    do_POST = do_PATCH = do_GET
+    do_POST = do_PATCH = do_PUT = do_GET
 
     def log_message(self, *_):
         pass
