@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.gitea import GITEA, running_gitea
+from tests.support.gitlab.server import GitLab
 from tests.support.mirrors import branch
 
 LINES = [f"step_{number}()\n" for number in range(1, 31)]
@@ -23,6 +24,14 @@ def gitea(tmp_path_factory):
 
 
 @pytest.fixture
+def gitlab(tmp_path, set_env):
+    """The loopback GitLab, with Gofer pointed at it. List it before `team`."""
+    with GitLab(tmp_path / "gitlab") as server:
+        set_env(**server.settings())
+        yield server
+
+
+@pytest.fixture
 def on_github(forge):
     return forge.host("acme/api", FILES)
 
@@ -31,6 +40,11 @@ def on_github(forge):
 def on_gitea(gitea, tmp_path, set_env):
     set_env(**gitea.settings())
     return gitea.host(tmp_path / "developer", FILES)
+
+
+@pytest.fixture
+def on_gitlab(gitlab):
+    return gitlab.host("acme/backend/api", FILES)
 
 
 @pytest.fixture(params=["github", "gitea"])
