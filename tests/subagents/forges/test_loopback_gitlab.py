@@ -40,6 +40,17 @@ def test_a_note_on_a_line_needs_the_numbers_of_that_kind_of_line(on_gitlab, api)
     assert on_gitlab.reviews_by_gofer(1) == [("COMMENTED", "Summary.", lines)]
 
 
+def test_a_note_follows_its_line_until_a_push_changes_that_line(on_gitlab, api):
+    number = propose(on_gitlab, "topic", edited(line_9="broken()"))
+    on_gitlab.say_on_line(number, "reviewer", "app.py", 9, "Why this?")
+
+    moved = push_to(on_gitlab, "topic", edited(line_1="one()\ntwo()", line_9="broken()"))
+    push_to(on_gitlab, "topic", edited(line_9="mended()"))
+
+    position = api.get("merge_requests/1/discussions").json()[0]["notes"][0]["position"]
+    assert (position["new_line"], position["head_sha"]) == (10, moved)
+
+
 @pytest.mark.parametrize(
     ("body", "is_run"),
     [

@@ -5,6 +5,7 @@ import re
 from tests.support.gitlab.approvals import approvals_left
 from tests.support.gitlab.notes import Issuable
 from tests.support.gitlab.people import DEVELOPER, REPORTER, USER_IDS, user_json, users_json
+from tests.support.gitlab.positions import moved_position
 from tests.support.gitlab.records import now
 from tests.support.gitlab.repository import changed_files
 
@@ -49,7 +50,11 @@ class MergeRequest(Issuable):
     def follow_source_branch(self):
         if self.project.repo.git("rev-parse", f"refs/heads/{self.source_branch}") == self.sha:
             return
+        previous_head = self.sha
         self._add_version()
+        for note in self.notes:
+            if note.position and note.position["head_sha"] == previous_head:
+                note.position = moved_position(self.project.repo, note.position, self.versions[-1])
         self.add_system_note(self.author, f"added 1 commit\n\n<ul><li>{self.sha[:8]}</li></ul>")
         if self.project.resets_approvals_on_push and self.project.gitlab.tier == "premium":
             for name in list(self.approved_by):

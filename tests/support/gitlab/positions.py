@@ -34,6 +34,21 @@ def position_of_line(merge_request, path, line, is_old):
     return checked_position(merge_request, version | place | {"position_type": "text"})
 
 
+def moved_position(repo, position, version):
+    """Return where a note is after a push. It keeps its position if the push changed its line."""
+    path = position["new_path"]
+    side = "new_line" if position["new_line"] else "old_line"
+    line = position[side]
+    push = {"base_sha": position["head_sha"], "head_sha": version["head_sha"]}
+    if side == "new_line":
+        new_lines = {one["old_line"]: one["new_line"] for one in _places(repo, push, path)}
+        line = new_lines.get(line, line)
+    for place in _places(repo, version, path):
+        if line and place[side] == line:
+            return position | version | place
+    return position
+
+
 def _places(repo, version, path):
     """Yield every line of a changed file. An added line has no old number, a removed one no new.
 
