@@ -61,7 +61,7 @@ class GitLabDescription(Description):
         operation.setdefault("requestBody", _json_content({}))
         for status, response in described["responses"].items():
             operation["responses"][status] = _json_content(response.get("schema", {}))
-        self._correct(endpoint, operation["responses"])
+        self._correct(endpoint, operation)
         return operation
 
     def closed(self, schema, value):
@@ -88,8 +88,12 @@ class GitLabDescription(Description):
             for error in validator.iter_errors(reply):
                 yield f"{error.json_path}: {error.message}"
 
-    def _correct(self, endpoint, responses):
-        if endpoint == f"POST {PROJECT}/statuses/{{sha}}":
+    def _correct(self, endpoint, operation):
+        responses = operation["responses"]
+        if endpoint == f"GET {MERGE_REQUEST}/reviewers":
+            # GitLab ignores a parameter that it does not know, so paging is safe to ask for.
+            operation["parameters"].append({"name": "per_page", "schema": {}})
+        elif endpoint == f"POST {PROJECT}/statuses/{{sha}}":
             # The recordings show 201.
             responses["201"] = responses.pop("200")
         elif endpoint.endswith("/trace"):

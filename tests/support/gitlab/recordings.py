@@ -30,6 +30,7 @@ _GAPS = {
         ".notes[].position.new_line: int",
         ".notes[].position.old_line: null",
     ),
+    f"GET {ISSUE}/discussions": (".notes[].type: str", ".notes[].resolved: bool"),
     f"POST {MERGE_REQUEST}/notes": _NOTE_GAPS,
     f"POST {ISSUE}/notes": _NOTE_GAPS,
     f"PUT {MERGE_REQUEST}/notes/{{note_id}}": _NOTE_GAPS,
@@ -54,6 +55,16 @@ class Recordings:
 
     def has(self, endpoint):
         return any((endpoint, status) in self.replies for status in (200, 201))
+
+    def examples(self, endpoint):
+        """Return one successful reply of each shape, as the loopback's `interfere` gives them."""
+        by_shape = {}
+        for status in (200, 201):
+            for reply in self.replies.get((endpoint, status), ()):
+                body = json.dumps(_with_newer_fields(reply)).encode()
+                shape = frozenset(_typed_fields(reply))
+                by_shape[shape] = (status, {"Content-Type": "application/json"}, body)
+        return list(by_shape.values())
 
     def faults(self, endpoint, request, body):
         """Yield each field of a reply that no recording with the same status has with its type."""
@@ -85,6 +96,15 @@ class Recordings:
         except Refused:
             return
         self.replies[endpoint, output["status_code"]].append(reply)
+
+
+def _with_newer_fields(reply):
+    """Add to a merge request the fields that GitLab has gained since some of the recordings."""
+    if isinstance(reply, list):
+        return [_with_newer_fields(item) for item in reply]
+    if "source_branch" not in reply:
+        return reply
+    return {"draft": False, "detailed_merge_status": "mergeable", "reviewers": []} | reply
 
 
 def _typed_fields(value, path="$"):
