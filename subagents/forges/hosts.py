@@ -76,5 +76,9 @@ def pull_ref(remote: Remote | None, number: int, settings: Settings) -> str:
 
 async def pull_reference(repository: Repository, number: int, settings: Settings) -> str:
     """Return what the repository's forge calls a pull request, such as `#3` or `!3`."""
+    return f"{await pull_sign_of(repository, settings)}{number}"
+
+
+async def pull_sign_of(repository: Repository, settings: Settings) -> str:
     kind = kind_of(await repository.remote(), settings) or ForgeKind
-    return f"{kind.pull_sign}{number}"
+    return kind.pull_sign

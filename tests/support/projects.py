@@ -1,4 +1,4 @@
-"""One repository on each kind of forge, for the tests that both must pass."""
+"""One repository on each kind of forge, for the tests that all must pass."""
 
 import json
 import os
@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.gitea import GITEA, running_gitea
+from tests.support.gitlab.project import Project as GitLabProject
 from tests.support.gitlab.server import GitLab
 from tests.support.mirrors import branch
 
@@ -47,9 +48,9 @@ def on_gitlab(gitlab):
     return gitlab.host("acme/backend/api", FILES)
 
 
-@pytest.fixture(params=["github", "gitea"])
+@pytest.fixture(params=["github", "gitea", "gitlab"])
 def project(request):
-    """The test runs on the loopback GitHub and on a real Gitea. List it before `team`."""
+    """The test runs on each kind of forge. List it before `team`."""
     return request.getfixturevalue(f"on_{request.param}")
 
 
@@ -71,6 +72,15 @@ def edited(**lines):
     """app.py with some lines replaced, as in `edited(line_3="x")`."""
     new = (lines.get(f"line_{at}", line[:-1]) for at, line in enumerate(LINES, 1))
     return {"app.py": "\n".join(new) + "\n"}
+
+
+def is_on_gitlab(project):
+    return isinstance(project, GitLabProject)
+
+
+def reference(project, number):
+    """What the forge calls a pull request."""
+    return f"{'!' if is_on_gitlab(project) else '#'}{number}"
 
 
 def propose(project, name, files=None, **options):

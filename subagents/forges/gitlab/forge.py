@@ -7,7 +7,7 @@ from dataclasses import replace
 from datetime import datetime
 from urllib.parse import quote
 
-from subagents.forges.client import Client, Json, no_token_to_write, parse_time
+from subagents.forges.client import Client, Json, no_token_to_write, parse_time, unless_refused
 from subagents.forges.facts import (
     BranchCommit,
     Checks,
@@ -138,7 +138,8 @@ class GitLab:
         jobs = []
         for pipeline in await pipelines.pipelines_of(self._project, sha):
             if pipeline.check("", None).counts_for(branch):
-                jobs += await self._jobs_of(pipeline)
+                # A private fork keeps its jobs to itself.
+                jobs += await unless_refused(self._jobs_of(pipeline)) or ()
         return jobs
 
     async def jobs_of_run(self, page: RunPage) -> list[CiJob]:

@@ -10,6 +10,7 @@ from subagents.checkouts.topic import TopicWork
 from subagents.core.outcome import Outcome, run_step
 from subagents.core.test_run import TestRun
 from subagents.engine import Context
+from subagents.forges.hosts import pull_sign_of
 from subagents.forges.pages import reference_at
 from subagents.inputs.diffs.source import DiffRequest
 from subagents.testing.consent import consent_is_given
@@ -78,6 +79,7 @@ async def _prove(context: Context, change: ProposedChange) -> Proof:
         verdict="unknown",
         repo=change.merged.git.name,
         subject=change.subject,
+        pull_sign=await pull_sign_of(change.merged.git, context.settings),
         base=change.base_name,
         base_commit=change.base_commit,
         needs_test=any(file.changes_code for file in change.files),

@@ -75,6 +75,8 @@ class Proof:
     subject: str
     # The pull request, and the change's last commit. Uncommitted changes have neither.
     pull: int | None = None
+    # What stands before a pull request's number on its forge.
+    pull_sign: str = "#"
     commit: str | None = None
     # What the change was merged onto.
     base: str
@@ -134,7 +136,7 @@ class Proof:
         if self.lint == "failed":
             remarks.append("lint fails")
         if self.others and self.others.breaks:
-            remarks.append(f"it breaks with {_numbers(self.others.breaks[0].pulls)}")
+            remarks.append(f"it breaks with {self._names(self.others.breaks[0].pulls)}")
         return "; ".join(remarks)
 
     @property
@@ -204,15 +206,19 @@ class Proof:
         others = self.others or OtherPulls()
         for joint in others.breaks[:_MOST_NAMED]:
             tests = _first_few(joint.tests) or "the tests"
-            yield f"❌ breaks {tests} together with {_numbers(joint.pulls)}"
+            yield f"❌ breaks {tests} together with {self._names(joint.pulls)}"
         if len(others.breaks) > _MOST_NAMED:
             yield f"❌ and {count(len(others.breaks) - _MOST_NAMED, 'more break')}"
         if others.conflicting:
-            yield f"⚠️ conflicts with {_numbers(others.conflicting)}"
+            yield f"⚠️ conflicts with {self._names(others.conflicting)}"
         if others.passing:
-            yield f"✅ passes together with {_numbers(others.passing)}"
+            yield f"✅ passes together with {self._names(others.passing)}"
         if others.untested:
-            yield f"⚪ no verdict with {_numbers(others.untested)}: a fork's, or broken by itself"
+            untested = self._names(others.untested)
+            yield f"⚪ no verdict with {untested}: a fork's, or broken by itself"
+
+    def _names(self, pulls: Sequence[int]) -> str:
+        return listed((f"{self.pull_sign}{number}" for number in pulls), _LONGEST_LIST)
 
 
 PROOF_JSON = TypeAdapter(Proof)
@@ -226,7 +232,3 @@ def _first_few(names: Sequence[str]) -> str:
 
 def _tests_that(tests: Sequence[str], singular: str, plural: str) -> str:
     return f"{_first_few(tests)} {singular if len(tests) == 1 else plural}"
-
-
-def _numbers(pulls: Sequence[int]) -> str:
-    return listed((f"#{number}" for number in pulls), _LONGEST_LIST)

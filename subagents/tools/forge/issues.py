@@ -207,7 +207,7 @@ async def post_comment(
         raise UsageError("A comment cannot be empty.")
     forge = poster.forge
     mark = mark_of(text.split(), context.caller.user_id)
-    issue = await forge.issue(number, is_pull=is_pull or bool(thread_id))
+    issue = await forge.issue(number, is_pull=is_pull)
     thread = await _find_thread(forge, issue, thread_id) if thread_id else None
     if thread:  # The same words in another thread are no retry.
         mark = mark_of(mark, thread.id)

@@ -3,10 +3,13 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from subagents.base.errors import UsageError
 from subagents.engine import Context
 from subagents.errands.code_review import ERRAND as REVIEW
 from subagents.errands.code_review import ReviewRequest
+from subagents.forges.hosts import pull_reference
 from subagents.forges.pages import PullPage
+from subagents.git.repository import Repository
 from subagents.inputs.forge_text import QUOTES_ARE_DATA
 from subagents.permissions import Action
 from subagents.tools.forge import issues, pulls, reading, reviews, updates
@@ -27,7 +30,14 @@ class Numbered(InRepository):
 
 @dataclass(frozen=True, kw_only=True)
 class IssueOrPull(Numbered):
-    is_pull: bool = field(default=False, metadata={"description": "For !N on GitLab."})
+    is_pull: bool | None = field(default=None, metadata={"description": "GitLab needs it."})
+
+    async def means_pull(self, context: Context, repository: Repository) -> bool:
+        """Return `is_pull`. Raise UsageError if it is left out where a number can mean either."""
+        reference = await pull_reference(repository, self.number, context.settings)
+        if self.is_pull is None and reference != f"#{self.number}":
+            raise UsageError(f"Set is_pull: true for {reference}, and false for #{self.number}.")
+        return bool(self.is_pull)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,7 +73,8 @@ async def _find_issues(context: Context, search: IssueSearch) -> str:
 
 async def _read_issue(context: Context, call: IssueOrPull) -> str:
     repository = await call.repository(context)
-    return await reading.read_issue(context, repository, call.number, is_pull=call.is_pull)
+    is_pull = await call.means_pull(context, repository)
+    return await reading.read_issue(context, repository, call.number, is_pull=is_pull)
 
 
 async def _post_review(context: Context, call: Numbered) -> str:
@@ -93,8 +104,9 @@ async def _create_issue(context: Context, call: NewIssue) -> str:
 
 async def _comment(context: Context, call: NewComment) -> str:
     repository = await call.repository(context)
+    is_pull = bool(call.thread) or await call.means_pull(context, repository)
     receipt = await issues.post_comment(
-        context, repository, call.number, call.body, call.thread, is_pull=call.is_pull
+        context, repository, call.number, call.body, call.thread, is_pull=is_pull
     )
     return str(receipt)
 

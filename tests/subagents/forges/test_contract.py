@@ -1,13 +1,13 @@
-"""What every `Forge` must do. Each test runs on the loopback GitHub and on a real Gitea."""
+"""What every `Forge` must do. Each test runs on the loopback GitHub and GitLab, and on Gitea."""
 
 import pytest
 
 from subagents.forges.breakage import breakage_of
 from subagents.forges.facts import ForgeError, LineComment, PullSize
-from subagents.forges.pages import run_page
+from subagents.forges.pages import pull_page, run_page
 from subagents.git.remote import parse_remote
 from tests.support.mirrors import by
-from tests.support.projects import edited, propose
+from tests.support.projects import edited, is_on_gitlab, propose
 
 
 @pytest.fixture
@@ -29,11 +29,9 @@ async def test_open_pull_requests_are_listed_with_drafts_and_forks(project, remo
     ]
     whole = await remote.pull(plain)
     assert (whole.title, whole.author, whole.base) == ("Work on plain", "author", "main")
-    assert (whole.head_sha, whole.size) == (
-        project.repo.git("rev-parse", "plain"),
-        PullSize(1, 2, 0),
-    )
-    assert whole.url.startswith(f"{project.url}/pull")
+    assert whole.head_sha == project.repo.git("rev-parse", "plain")
+    assert whole.size == (None if is_on_gitlab(project) else PullSize(1, 2, 0))
+    assert whole.url.startswith(project.url) and pull_page(whole.url).number == plain
     assert await remote.account() == "gofer"
 
 
@@ -80,7 +78,8 @@ async def test_a_breakage_lies_between_the_last_green_commit_and_the_first_red(p
     breakage = await breakage_of(remote, await remote.history("main"))
 
     assert [one.subject for one in breakage.suspects] == ["Step 4", "Step 3", "Step 2"]
-    assert (breakage.last_green, breakage.first_red.account) == (commits[1], "reviewer")
+    assert (breakage.last_green, breakage.first_red.email) == (commits[1], "reviewer@example.com")
+    assert breakage.first_red.account == (None if is_on_gitlab(project) else "reviewer")
 
 
 async def test_a_failed_job_is_found_by_its_commit_or_its_page_with_its_log(project, remote):
@@ -167,7 +166,7 @@ async def test_a_review_is_asked_only_of_someone_who_exists(project, remote):
 
 
 async def test_a_wrong_token_is_named(project, new_context, set_env):
-    set_env(GITHUB_TOKEN="a" * 40, GITEA_TOKEN="b" * 40)
+    set_env(GITHUB_TOKEN="a" * 40, GITEA_TOKEN="b" * 40, GITLAB_TOKEN="c" * 20)
     remote = await (await new_context()).engine.forges.at(parse_remote(project.url))
 
     with pytest.raises(ForgeError, match=f"refused {remote.name.upper()}_TOKEN"):

@@ -137,8 +137,8 @@ async def test_issues_and_pull_requests_are_read_as_data(project, new_context, s
 
     async with run_with(await with_mirror(await new_context(), "api", project.url)) as agent:
         found = await agent.ok("find_issues", words="MINUTE")
-        told = await agent.ok("read_issue", repo="api", number=issue)
-        reviewed = await agent.ok("read_issue", number=pull)
+        told = await agent.ok("read_issue", repo="api", number=issue, is_pull=False)
+        reviewed = await agent.ok("read_issue", number=pull, is_pull=True)
         guessed = await agent.call("read_issue", repo="ap", number=pull)
 
     assert ("Slow login" in found, "topic" in found) == (True, False)

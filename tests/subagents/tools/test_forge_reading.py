@@ -1,4 +1,4 @@
-"""What `read_issue` shows of a pull request, on the loopback GitHub and on a real Gitea."""
+"""What `read_issue` shows of a pull request, on each kind of forge."""
 
 import pytest
 
@@ -9,7 +9,7 @@ TOKEN = "ghp_" + "a1" * 18
 
 
 def read(number):
-    return "read_issue", {"number": number}
+    return "read_issue", {"number": number, "is_pull": True}
 
 
 async def test_a_comment_deep_in_a_long_file_comes_with_its_line_and_the_code_there(mirrored, turn):

@@ -6,8 +6,9 @@ import pytest
 
 from subagents.doctor import check_signing
 from subagents.mirrors.links import link
-from tests.support.projects import configure
+from tests.support.projects import COMMIT, configure
 from tests.support.pushing import OPEN, change, only_pull
+from tests.support.tools import Person, run_with
 
 pytestmark = pytest.mark.usefixtures("open_profile", "writing")
 
@@ -43,23 +44,35 @@ async def test_a_commit_is_signed_and_signed_off_under_the_operators_name(key, m
     assert "Signed-off-by" not in pull["body"]
 
 
-async def test_whoever_asked_is_the_co_author_once_linked(mirrored, turn, new_context):
-    context = await new_context(guild_id="1", channel_id="7")
-    for identity in ("Ann Member", "ann@example.com", "9+ann@users.noreply.example.com"):
+@pytest.mark.parametrize(
+    ("forge_account", "email"),
+    [(None, "ann@noreply.example.com"), ("bob", "bob@example.com"), ("stranger", None)],
+)
+async def test_whoever_asked_is_the_co_author_once_linked(
+    forge_account, email, github, model, new_context
+):
+    model.handler = lambda request: COMMIT | {"body": "Signed-off-by: Eve <eve@example.com>"}
+    context = await new_context(channel_id="7", forge_account=forge_account)
+    for identity in ("Ann Member", "9a@example.com", "ann@noreply.example.com"):
         await link(context, identity, context.caller.user_id)
+    for identity in ("@bob", "bob@example.com"):
+        await link(context, identity, "2")
 
-    await turn(change(3, "up()"), OPEN)
+    async with run_with(context, "one", approver=Person()) as agent:
+        for tool, arguments in (change(3, "up()"), OPEN):
+            await agent.ok(tool, **arguments)
 
-    _, head = only_pull(mirrored)
-    co_authors = mirrored.repo.git("log", "-1", "--format=%(trailers:key=Co-authored-by)", head)
-    assert co_authors == "Co-authored-by: member <9+ann@users.noreply.example.com>"
+    _, head = only_pull(github)
+    message = github.repo.git("log", "-1", "--format=%b", head)
+    co_author = [f"Co-authored-by: member <{email}>"] if email else []
+    assert message.splitlines() == ["Requested-by: member", *co_author]
 
 
-async def test_a_key_that_cannot_sign_stops_the_push(key, mirrored, turn):
+async def test_a_key_that_cannot_sign_stops_the_push(key, github, turn):
     key.chmod(0o644)
 
     assert "Run chmod 600 on it" in await turn(change(3, "up()"), OPEN)
-    assert mirrored.branches() == ["main"]
+    assert github.branches() == ["main"]
 
 
 @pytest.mark.parametrize(
@@ -79,7 +92,7 @@ async def test_the_doctor_tries_the_key(key, name, passphrase, said, set_env, ne
     assert said in check.detail
 
 
-async def test_no_command_reads_the_key(each_sandbox, key, mirrored, turn, set_env):
+async def test_no_command_reads_the_key(each_sandbox, key, github, turn, set_env):
     (folder := key.with_name("tools")).mkdir()
     (folder / "notes").write_text("These are shown.\n")
     set_env(GOFER_SIGNING_KEY=key.rename(folder / "signer"), GOFER_SANDBOX_PATHS=folder)
@@ -92,7 +105,7 @@ async def test_no_command_reads_the_key(each_sandbox, key, mirrored, turn, set_e
     assert "\n0" in said
 
 
-async def test_a_key_in_a_checkout_stops_every_command(sandbox, make_repo, mirrored, turn, set_env):
+async def test_a_key_in_a_checkout_stops_every_command(sandbox, make_repo, github, turn, set_env):
     set_env(GOFER_SIGNING_KEY=make_key(make_repo("web").path / "signer"))
 
     assert "Move it to GOFER_HOME" in await turn(("bash", {"command": "true"}))

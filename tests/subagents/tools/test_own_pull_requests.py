@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.forge import refusal
 from tests.support.mirrors import branch
-from tests.support.projects import configure, edited, propose, push_to
+from tests.support.projects import configure, edited, propose, push_to, reference
 from tests.support.pushing import OPEN, change, only_pull
 from tests.support.reading import EXPLAINED
 from tests.support.tools import Person
@@ -25,7 +25,9 @@ def reply(thread, number=1):
 
 
 async def threads_of(turn, number=1):
-    return re.findall(r"in thread (\d+)", await turn(("read_issue", {"number": number})))
+    return re.findall(
+        r"in thread (\d+)", await turn(("read_issue", {"number": number, "is_pull": True}))
+    )
 
 
 @pytest.fixture
@@ -62,7 +64,7 @@ async def test_a_new_title_leaves_a_draft_and_later_pushes_keep_the_new_text(mir
     await turn(change(20, "later()"), OPEN)
 
     pull, _ = only_pull(mirrored)
-    assert (pull["title"].removeprefix("WIP: "), pull["draft"]) == ("Round", True)
+    assert (re.sub("^(WIP|Draft): ", "", pull["title"]), pull["draft"]) == ("Round", True)
     assert pull["body"].startswith("Refunds were low.")
     assert (pull["body"].count("**Tests"), pull["body"].count("Posted by")) == (1, 1)
 
@@ -189,7 +191,7 @@ async def test_each_thread_gets_its_answer_once(mirrored, turn):
     assert sorted(await threads_of(turn)) == sorted([first, second] * 2)
     assert mirrored.comments_by_gofer(1) == []
     asked = turn.person.asked[-1]
-    assert asked.summary == "Reply on api#1, in the thread at app.py:4"
+    assert asked.summary == f"Reply on api{reference(mirrored, 1)}, in the thread at app.py:4"
     assert asked.detail.startswith("Done, @\u200breviewer.")
     assert "has no thread 987654" in await turn(reply(987654))
 

@@ -256,6 +256,7 @@ class Project:
                 "state": "open" if one.state == "opened" else "closed",
                 "draft": one.is_draft,
                 "html_url": one.url,
+                "requested_reviewers": [{"login": name} for name in one.reviewers],
                 "head": {"ref": one.source_branch, "sha": one.sha},
                 "base": {"ref": one.target_branch},
             }

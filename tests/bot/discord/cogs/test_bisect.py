@@ -3,7 +3,7 @@ import pytest
 from tests.support.chat import all_done, appears, buttons, from_bot
 from tests.support.clones import posts
 from tests.support.mirrors import admin_of, branch, by, mirror_of
-from tests.support.projects import COMMIT, configure, edited, propose, push_to
+from tests.support.projects import COMMIT, configure, edited, propose, push_to, reference
 from tests.support.team import shown, until
 
 # With the file `slow`, it takes its time.
@@ -38,7 +38,8 @@ async def test_from_a_red_alert_to_a_revert(project, model, team, workspace, kin
     verdict = (await team.member.click(alert, label="Find the commit")).response
 
     assert verdict.content.startswith(f"🔴 **{culprit[:7]} broke api**")
-    assert "[#1](<" in verdict.content and "```\nround_down()\n```" in verdict.content
+    assert f"[{reference(project, 1)}](<" in verdict.content
+    assert "```\nround_down()\n```" in verdict.content
     assert (buttons(team.channel.last_message), model.requests) == (
         ["Explain", "Fix it", "Revert"],
         [],

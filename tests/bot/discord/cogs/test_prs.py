@@ -4,7 +4,7 @@ from subagents.team.pulls import boards
 from tests.support.chat import appears, buttons, from_bot
 from tests.support.forge import refusal
 from tests.support.mirrors import mirror_of
-from tests.support.projects import edited, propose
+from tests.support.projects import edited, propose, reference
 from tests.support.team import shown
 
 FINDING = {"path": "app.py", "line": 9, "severity": "high", "message": "Pays twice."}
@@ -90,7 +90,7 @@ async def test_from_the_card_to_the_inbox_to_a_posted_review(project, writing, m
         await appears(team, "waits for approval, already")
         assert project.reviews_by_gofer(1) == []
         await team.member.click(question, label="Allow")
-        await appears(team, "Posted 1 finding on api#1")
+        await appears(team, f"Posted 1 finding on api{reference(project, 1)}")
     second = await team.member.click(review, label="Post review")
 
     [(_, body, comments)] = project.reviews_by_gofer(1)

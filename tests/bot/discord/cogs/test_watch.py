@@ -5,7 +5,7 @@ from tests.support.chat import buttons
 from tests.support.clones import bind_channel, posts
 from tests.support.forge import refusal
 from tests.support.mirrors import by, mirror_of
-from tests.support.projects import edited, propose, push_to
+from tests.support.projects import edited, is_on_gitlab, propose, push_to, reference
 from tests.support.team import running_team, shown
 
 
@@ -85,7 +85,9 @@ async def test_a_commit_that_the_model_makes_up_is_not_named(on_github, model, t
 
 async def test_a_red_commit_whose_parent_was_green_is_named_and_its_author_pinged(project, team):
     project.status("main", "unit", "success")
-    await watching(team, project)
+    people = await watching(team, project)
+    if is_on_gitlab(project):  # It does not say whose account a commit's address is.
+        await people["author"].slash(team.channel, "link", identity="author@example.com")
     culprit = push_to(project, "main", {"a": "1"}, env=by("Author"))
     project.status(culprit, "unit", "failure")
     project.status(push_to(project, "main", {"b": "1"}, env=by("Stranger")), "unit", "failure")
@@ -220,7 +222,7 @@ async def test_a_pull_request_goes_from_one_persons_move_to_the_next(project, te
     project.review(number, "reviewer", "APPROVED")
     _, asked, ready = await after_a_round(team)
     assert ("Reviewed" in shown(asked), pinged(ready)) == (True, ["author"])
-    assert "Ready to merge: [**api#1**]" in shown(ready)
+    assert f"Ready to merge: [**api{reference(project, 1)}**]" in shown(ready)
 
     project.close(number)
     assert "Merged or closed" in shown((await after_a_round(team))[2])

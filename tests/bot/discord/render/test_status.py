@@ -10,8 +10,10 @@ from bot.discord.render.status import status_card, status_summary
 from subagents.core.outcome import Outcome
 from subagents.core.usage import Usage
 from subagents.errands.git_status import StatusReport
+from subagents.forges.hosts import with_known_forge
 from subagents.git.remote import parse_remote
 from subagents.git.status import Commit, Status
+from subagents.settings import load_settings
 
 TRICKS = ["@everyone", "<@1>", "<@&2>", "[a](https://x.io)", "**", "`", "\\", "\n# ", "😀", "_"]
 texts = st.builds(
@@ -92,6 +94,6 @@ def test_text_stays_text(text, shown):
     ],
 )
 def test_commits_link_to_known_forges_without_credentials(url, link):
-    remote = parse_remote(url)
+    remote = with_known_forge(parse_remote(url), load_settings())
 
     assert (remote and remote.commit_url("abc")) == link

@@ -2,7 +2,7 @@ import pytest
 
 from tests.support.forge import refusal
 from tests.support.mirrors import branch
-from tests.support.projects import edited, propose, push_to
+from tests.support.projects import edited, is_on_gitlab, propose, push_to, reference
 
 KEYS = ("draft", "reviewers", "conflicts", "checks", "waiting_on")
 
@@ -37,12 +37,16 @@ def test_each_pull_request_says_whose_move_it_is(project, gofer):
     }
     assert ran.json["usage"]["model_calls"] == 0
     text = gofer("prs", "api").out
-    assert text.startswith("1 waits for you · 5 for the team\n\nReview api#1 Work on asked\n")
+    assert text.startswith(
+        f"1 waits for you · 5 for the team\n\nReview api{reference(project, 1)} "
+    )
     assert "  waits for gofer · by author · +2 −0 · since just now\n" in text
-    assert text.endswith(f"1 draft: api#{draft}\n")
+    assert text.endswith(f"1 draft: api{reference(project, draft)}\n")
     assert "6 pull requests wait" in gofer("gitstatus").out
 
     push_to(project, "objected", {"more.py": "done\n"})
+    if is_on_gitlab(project):  # There an objection holds until its reviewer is asked again.
+        project.ask(objected, "reviewer")
     project.status("red", "unit", "success")
     later = moves(gofer("prs", "--json"))
     assert later[objected] == (False, ["reviewer"], False, "none", "review")
@@ -58,7 +62,8 @@ def test_a_checkout_needs_no_mirror_and_one_with_a_mirror_counts_once(project, g
     [mirrored] = gofer("prs", "--json").json["pulls"]
 
     assert (alone["repo"], mirrored["repo"]) == ("mine", "api")
-    assert alone["size"] == mirrored["size"] == {"files": 1, "additions": 2, "deletions": 0}
+    assert mirrored["size"] == {"files": 1, "additions": 2, "deletions": 0}
+    assert alone["size"] == (None if is_on_gitlab(project) else mirrored["size"])
 
 
 def test_the_radar_compares_a_fork_until_its_pull_request_is_closed(project, gofer):
@@ -69,7 +74,10 @@ def test_the_radar_compares_a_fork_until_its_pull_request_is_closed(project, gof
     [overlap] = gofer("radar", "--json").json["overlaps"]
     project.close(number)
 
-    assert {overlap["a"], overlap["b"]} == {"ours", f"fix/it.lock-free (#{number})"}
+    assert {overlap["a"], overlap["b"]} == {
+        "ours",
+        f"fix/it.lock-free ({reference(project, number)})",
+    }
     assert overlap["conflicts"] == ["app.py"]
     assert gofer("radar", "--json").json["overlaps"] == []
 

@@ -11,7 +11,7 @@ from subagents.store.boards import BoardRow
 from subagents.team.pulls.boards import boards_in
 from tests.support.forge import refusal
 from tests.support.mirrors import mirror_of
-from tests.support.projects import propose, push_to
+from tests.support.projects import is_on_gitlab, propose, push_to
 
 
 def standing(gofer):
@@ -34,7 +34,9 @@ def test_approvals_count_only_if_there_are_enough_and_they_are_not_stale(project
     push_to(project, "topic", {"more.py": "done\n"})
     project.wait_for_stale_reviews(number)
     project.review(number, "stranger", "APPROVED")
-    assert standing(gofer) == ("review", "has 1 of 2 required approvals since its last push")
+    # GitLab removes a stale approval, where the others keep it.
+    since = "" if is_on_gitlab(project) else " since its last push"
+    assert standing(gofer) == ("review", f"has 1 of 2 required approvals{since}")
     assert "has 1 of 2 required approvals" in gofer("prs").out
     assert not project.can_merge(number)
 
@@ -52,6 +54,8 @@ def test_an_older_approval_counts_where_the_branch_lets_it(project, gofer):
     assert project.can_merge(number)
 
 
+# GitLab cannot require a check by its name.
+@pytest.mark.parametrize("project", ["github", "gitea"], indirect=True)
 def test_a_required_check_that_never_ran_is_waited_for(project, gofer):
     number = approved(project, gofer, checks=("unit", "e2e"))
     project.status("topic", "unit", "success")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.projects import edited, propose
+from tests.support.projects import edited, propose, reference
 from tests.support.reading import EXPLAINED, noise, worst_dollars
 
 TOKEN = "ghp_" + "a1" * 18
@@ -18,7 +18,7 @@ def test_the_model_gets_its_words_its_failing_checks_and_its_change(project, gof
 
     [request] = model.requests
     assert all(it in request.text for it in ("> Work on topic", "> unit: 2 tests", "9 +pay(twice)"))
-    assert f"Read #{number} against main in api (1 file, +1 −1)" in ran.err
+    assert f"Read {reference(project, number)} against main in api (1 file, +1 −1)" in ran.err
     assert "Unchecked" not in ran.err
 
 

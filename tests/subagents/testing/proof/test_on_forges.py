@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.mirrors import mirror_of
-from tests.support.projects import COMMIT, configure, propose, push_to
+from tests.support.projects import COMMIT, configure, is_on_gitlab, propose, push_to
 from tests.support.pushing import OPEN, only_pull, write
 from tests.support.refunds import APP, COMMAND, FIXED, PROVEN, start_refunds
 from tests.support.runners import suite
@@ -62,12 +62,13 @@ def test_it_is_tested_with_the_other_pull_requests(mirrored, gofer):
 
     lines = gofer("prove", "--changes", f"#{number}").out.splitlines()
 
-    assert lines[0] == f"api#{number} is proven"
+    sign = "!" if is_on_gitlab(mirrored) else "#"
+    assert lines[0] == f"api{sign}{number} is proven"
     assert lines[-4:] == [
-        f"❌ breaks test_down.T.test_down together with #{relies}",
-        f"⚠️ conflicts with #{clashes}",
-        f"✅ passes together with #{harmless}",
-        f"⚪ no verdict with #{broken}, #{fork}: a fork's, or broken by itself",
+        f"❌ breaks test_down.T.test_down together with {sign}{relies}",
+        f"⚠️ conflicts with {sign}{clashes}",
+        f"✅ passes together with {sign}{harmless}",
+        f"⚪ no verdict with {sign}{broken}, {sign}{fork}: a fork's, or broken by itself",
     ]
 
 
