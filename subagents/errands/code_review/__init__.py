@@ -1,5 +1,6 @@
 """Reviews code. A finding is shown only if its place is among the lines that the model read."""
 
+import hashlib
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -77,6 +78,8 @@ class Review(DiffReport):
     pull: tuple[int, str] | None = field(default=None, metadata={"json": False})
     # The commits that were read, as `base..head`, unless the changes are uncommitted.
     commits: str | None = field(default=None, metadata={"json": False})
+    # For uncommitted changes, this is a digest of the files that the findings are in.
+    files_digest: str | None = field(default=None, metadata={"json": False})
     # False for a patch or a snippet.
     has_history: bool = field(default=False, metadata={"json": False})
 
@@ -152,6 +155,8 @@ async def code_review(context: Context, request: ReviewRequest) -> Review:
         commits=f"{changes.base}..{changes.head}" if changes and is_committed else None,
         has_history=changes is not None,
     )
+    if changes and not is_committed and review.findings:
+        review = replace(review, files_digest=await _digest_of_files(source, review.findings))
     return await with_reproductions(context, review) if request.prove else review
 
 
@@ -162,8 +167,17 @@ async def with_reproductions(context: Context, review: Review) -> Review:
     from subagents.errands.code_review.reproduction import reproduce_findings
 
     reviewed = DiffRequest(repo=review.repo, changes=review.commits)
+    if review.files_digest:
+        source, _ = await read_diff(context, await find_source(context, reviewed))
+        if await _digest_of_files(source, review.findings) != review.files_digest:
+            raise GoferError("The files have changed since this review. Review them again.")
     tried = await reproduce_findings(context, reviewed, review.findings)
     return replace(review, findings=tuple(tried))
+
+
+async def _digest_of_files(source: DiffSource, findings: Sequence[Finding]) -> str:
+    files = await source.read_files(sorted({finding.path for finding in findings}))
+    return hashlib.sha256(ascii(sorted(files.items())).encode()).hexdigest()
 
 
 async def _make_calls(context: Context, plan: ReviewPlan) -> tuple[list[_AnsweredCall], str]:

@@ -135,7 +135,7 @@ class GitLab:
         return await self._client.get_all(path, self._read_commit, most=MOST_COMMITS)
 
     async def jobs_of_commit(self, sha: str, branch: str | None = None) -> list[CiJob]:
-        jobs = []
+        jobs: list[CiJob] = []
         for pipeline in await pipelines.pipelines_of(self._project, sha):
             if pipeline.check("", None).counts_for(branch):
                 # A private fork keeps its jobs to itself.

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from subagents.base.text import listed
 from subagents.core.test_run import TestFailure, TestRun
 from subagents.sandbox.causes import NOT_FOUND_CODE
 from subagents.testing.choosing import few_of
@@ -15,6 +16,9 @@ from subagents.testing.search_runner import FILES_THAT_RUNS_LACK
 # A new failure counts once it has come back this often when run alone, and never on the base.
 _CONFIRMING_RUNS = 4
 _PASSES_AFTER_A_FAILURE = 2
+# A test that fails two times in five passes this often in a row less than once in 3,000 tries.
+_BASE_RUNS = 16
+_LONGEST_LIST = 200
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,11 @@ async def run_suite(runs: ProofRuns) -> SuiteResult:
     others = tuple(failure for failure in blamed if failure.id not in flaky)
     if always_failing:
         return SuiteResult("failing", run, failures=others, flaky_tests=flaky)
+    unsettled = await _made_flaky(runs, flaky)
+    if unsettled:
+        tests = listed(unsettled, _LONGEST_LIST)
+        reason = f"{tests} failed at times with it, and never in {_BASE_RUNS} runs without it"
+        return SuiteResult("unknown", run, reason, flaky_tests=flaky)
     if flaky and not others and run.names_every_failure and run.base:
         return SuiteResult("passing", run, flaky_tests=flaky)
     return await _judge_by_a_second_run(runs, run, flaky)
@@ -93,6 +102,19 @@ async def _try_alone(runs: ProofRuns, failing: list[str]) -> tuple[list[str], tu
     flaky = tuple(test for test in chosen if is_mixed(test, here) or is_mixed(test, on_base))
     always = (test for test in chosen if all(test in run.failed_tests for run in here))
     return [test for test in always if test not in flaky], flaky
+
+
+async def _made_flaky(runs: ProofRuns, flaky: Sequence[str]) -> list[str]:
+    """Return those flaky tests that the change leaves alone, and that always pass on the base."""
+    own_tests = changed_tests(runs, flaky)
+    steady = [test for test in flaky if test not in own_tests]
+    for _ in range(_BASE_RUNS // _CONFIRMING_RUNS):
+        if not steady:
+            break
+        trees = [with_only(runs.change.base, steady)] * _CONFIRMING_RUNS
+        repeats = await runs.afresh(trees, "looking for the same flaky tests without it")
+        steady = [test for test in steady if all(test in run.passed_tests for run in repeats)]
+    return steady
 
 
 def cause_of(run: TestRun) -> str:

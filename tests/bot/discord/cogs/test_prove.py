@@ -59,3 +59,17 @@ async def test_fix_it_keeps_the_test_that_reproduced_a_finding(on_github, model,
     model.will(call("read_file", path="api/test_half.py"), "It is there.")
     await team.member.click(reproduced, label="Fix it")
     assert "app.refund(6) == 3" in model.requests[-1].tool_results[-1]
+
+
+async def test_reproduce_refuses_files_that_changed_since_their_review(make_repo, model, team):
+    checkout = make_repo("api", {"app.py": APP})
+    checkout.write({"app.py": APP.replace("//", "%")})
+    finding = {"path": "app.py", "line": 2, "severity": "high", "message": "It is a remainder."}
+    model.will({"findings": [finding]})
+    review = await team.slash("review")
+    checkout.write({"app.py": APP.replace("// 2", ">> 1")})
+
+    await team.member.click(review, label="Reproduce")
+
+    assert "changed since this review" in shown(from_bot(team)[-1])
+    assert len(model.requests) == 1

@@ -1,8 +1,11 @@
 """The verdict that `gofer prove` gives to each kind of change."""
 
+from dataclasses import replace
+
 import pytest
 
 from subagents.testing.proof import changed_files
+from subagents.testing.proof.runs import ProofRuns
 from tests.support.mirrors import branch
 from tests.support.projects import configure
 from tests.support.refunds import APP, FIXED, ROUNDS, with_tests
@@ -253,3 +256,34 @@ def test_a_script_that_the_tests_start_is_not_said_to_be_unrun(prove):
 
     assert proof["unmeasured_files"] == ["tool.py"]
     assert proof["unrun_lines"] == [{"path": "idle.py", "first": 1, "last": 1}]
+
+
+@pytest.mark.parametrize(("was_flaky", "verdict"), [(False, "unknown"), (True, "proven")])
+def test_a_change_is_not_proven_if_it_makes_an_old_test_flaky(
+    was_flaky, verdict, prove, api, monkeypatch
+):
+    configure(test=UNITTEST)
+    luck = "assert os.environ.get('LUCKY') or not app.RACES"
+    api.commit("A race", {"app.py": f"{APP}RACES = {was_flaky}\n"} | with_tests(race=luck))
+    afresh = ProofRuns.afresh
+
+    async def every_other_run_is_lucky(self, trees, activity):
+        lucky = [tree.varied(tree.selection, {"LUCKY": "1"}) for tree in trees[::2]]
+        mixed = list(trees)
+        mixed[::2] = lucky
+        return await afresh(self, mixed, activity)
+
+    async def as_if_the_base_had_passed(self, tested, run):
+        return replace(
+            run, base=replace((await compared(self, tested, run)).base, new=run.failed_tests)
+        )
+
+    compared = ProofRuns.compared
+    monkeypatch.setattr(ProofRuns, "afresh", every_other_run_is_lucky)
+    monkeypatch.setattr(ProofRuns, "compared", as_if_the_base_had_passed)
+
+    proof = prove(
+        {"app.py": f"{FIXED['app.py']}RACES = True\n"} | with_tests(race=luck, rounds=ROUNDS)
+    )
+
+    assert (proof["verdict"], "never in 16 runs" in proof["reason"]) == (verdict, not was_flaky)
