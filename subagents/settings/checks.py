@@ -128,7 +128,7 @@ def check_forges(forges: tuple[str, ...], kinds: tuple[str, ...]) -> None:
 
 
 def check_commit_name(name: str) -> None:
-    if not name.isprintable() or re.search(r"[<>]", name):
+    if re.search(r"[<>\x00-\x1f]", name):
         raise ValueError("must be a name alone, such as Gofer; the address is commit_email")
 
 

@@ -41,7 +41,7 @@ _FORGE_STEP = """
 Step 4 of 4: repositories on GitHub or GitLab
   Gofer keeps a mirror of each. Private ones need a token: on GitHub one that may
   read Contents, Pull requests, Actions and Commit statuses, and on GitLab one with
-  the scope api. To sign in as a GitHub App instead, type app."""
+  the scope api, which also lets Gofer write. For a GitHub App instead, type app."""
 _NEXT_STEPS = """
 Next
   1. Open the invite link, and add the bot to your server.

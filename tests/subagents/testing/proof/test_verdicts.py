@@ -268,9 +268,9 @@ def test_a_change_is_not_proven_if_it_makes_an_old_test_flaky(
     afresh = ProofRuns.afresh
 
     async def every_other_run_is_lucky(self, trees, activity):
-        lucky = [tree.varied(tree.selection, {"LUCKY": "1"}) for tree in trees[::2]]
+        lucky = [tree.varied(tree.selection, {"LUCKY": "1"}) for tree in trees[1::2]]
         mixed = list(trees)
-        mixed[::2] = lucky
+        mixed[1::2] = lucky
         return await afresh(self, mixed, activity)
 
     async def as_if_the_base_had_passed(self, tested, run):
