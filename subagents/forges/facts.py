@@ -133,6 +133,8 @@ class CommitCheck:
     ref: str | None = None
     # Whether it stands for a workflow whose jobs, which protection names, could not be read.
     hides_jobs: bool = False
+    # Whether its pull request goes by a later run of it, so that it counts only for its branch.
+    is_replaced: bool = False
 
     def counts_for(self, branch: str | None) -> bool:
         """Return whether the commit's own arrival on `branch` started this check.
@@ -140,6 +142,8 @@ class CommitCheck:
         With no branch, any push of the commit counts, and so does its pull request. A nightly run
         or one that a comment started merely found the commit at the head, and never counts.
         """
+        if self.is_replaced and branch is None:
+            return False
         if self.event is None or self.event == "merge_group":
             return True
         if self.event == "push":

@@ -99,8 +99,11 @@ class Forge(Protocol):
     async def recent_comments(self, since: datetime) -> list[tuple[int, Comment]]:
         """Return the plain comments written or edited since a time, with their issues' numbers."""
 
-    async def set_status(self, sha: str, status: CommitStatus) -> None:
-        """Set a commit's status, in place of any with the same name."""
+    async def set_status(self, sha: str, status: CommitStatus) -> str | None:
+        """Set a commit's status, in place of any with the same name.
+
+        Where the forge has no safe place for it, return why, as that follows "because".
+        """
 
     async def edit_comment(self, issue: Issue, comment_id: int, body: str) -> None:
         """Replace the text of a plain comment on an issue or a pull request."""

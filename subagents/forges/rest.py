@@ -150,7 +150,7 @@ class RestForge:
         path = f"{self._path}/issues/comments?since={since.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
         return await self._client.get_all(path, read)
 
-    async def set_status(self, sha: str, status: CommitStatus) -> None:
+    async def set_status(self, sha: str, status: CommitStatus) -> str | None:
         fields = {
             "context": status.name,
             "state": status.state,
@@ -158,6 +158,7 @@ class RestForge:
             "target_url": status.url,
         }
         await self._client.submit(f"{self._path}/statuses/{sha}", fields)
+        return None
 
     async def edit_comment(self, issue: Issue, comment_id: int, body: str) -> None:
         await self._client.change(f"{self._path}/issues/comments/{comment_id}", {"body": body})

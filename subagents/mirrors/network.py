@@ -58,7 +58,7 @@ _EXPLANATIONS = {
     ),
     r"verified signatures|must be signed|[Uu]nsigned commit|unverified commit": (
         "the forge takes only signed commits; set signing_key and commit_email, and add the key "
-        "to that address's account"
+        "to that address's account (on Gitea, press Verify there too)"
     ),
     r"'refs/heads/gofer' exists|directory file conflict|refname conflict": (
         "the forge has a branch called gofer, beside which git can keep no gofer/… branch; "

@@ -166,7 +166,8 @@ class Sandbox:
         for key in self._settings.key_files:
             if not can_withhold(key, self._settings):
                 raise SandboxError(
-                    f"Commands could read Gofer's key in {key.parent}. Move it to GOFER_HOME."
+                    "Commands could read the file of signing_key or GITHUB_APP_KEY, which is in a "
+                    "checkout or a system folder. Move it to GOFER_HOME."
                 )
         if self._git_configuration is None:
             self._git_configuration = await git_configuration(self._settings.git_timeout)

@@ -14,6 +14,8 @@ from subagents.base.errors import UsageError
 from subagents.permissions.rules import parse_rule
 from subagents.settings.model_names import parse_model
 
+# These are how the lines and the base 64 of private and public keys begin.
+_PIECE_OF_A_KEY = re.compile(r"PRIVATE KEY|MII\w{5}|b3BlbnNzaC1rZXk|AAAA[BCE][23]")
 _HIGHEST_PORT = 65535
 _LEAST_CONTEXT_TOKENS = 4096
 
@@ -135,6 +137,16 @@ def check_commit_name(name: str) -> None:
 def check_email(address: str) -> None:
     if not re.fullmatch(r"[^\s<>@]+@[^\s<>@]+", address):
         raise ValueError("must be an address alone, such as gofer@example.com")
+
+
+def check_key_file(file: Path) -> None:
+    if _PIECE_OF_A_KEY.search(str(file)):
+        raise ValueError("must be the path of the key's file, and not the key")
+
+
+def check_key_or_file(text: str) -> None:
+    if "-----BEGIN" not in text and _PIECE_OF_A_KEY.search(text):
+        raise ValueError("must be the whole key, with its BEGIN and END lines, or its file's path")
 
 
 def file_of_key(key_or_path: str | None) -> Path | None:

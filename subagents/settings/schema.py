@@ -21,6 +21,8 @@ from subagents.settings.checks import (
     check_email,
     check_forges,
     check_hosts,
+    check_key_file,
+    check_key_or_file,
     check_no_wildcard,
     check_positive,
     check_report_glob,
@@ -209,12 +211,12 @@ class Settings:
     github_api_url: Url | None = unprefixed()
     # With both of these, Gofer signs in as a GitHub App, and `github_token` is not used.
     github_app_id: str | None = unprefixed()
-    github_app_key: str | None = key_or_file()
+    github_app_key: Annotated[str, check_key_or_file] | None = key_or_file()
     forges: Annotated[tuple[str, ...], lambda entries: check_forges(entries, FORGE_WORDS)] = ()
     # Gofer's own commits are made under this name and address, and signed with this SSH key.
     commit_name: Annotated[str, check_commit_name] = "Gofer"
     commit_email: Annotated[str, check_email] = GOFER_EMAIL
-    signing_key: Path | None = None
+    signing_key: Annotated[Path, check_key_file] | None = None
     # A review that was asked for this long ago is overdue.
     review_hours: Annotated[float, check_positive] = 24.0
     # What one approval of See it through covers.
@@ -252,7 +254,9 @@ class Settings:
     @property
     def key_files(self) -> list[Path]:
         """Return the files of Gofer's private keys, which nothing that it runs may read."""
-        files = [self.signing_key, file_of_key(self.github_app_key)]
+        # Git also takes the public key's file, and then signs with the private one beside it.
+        signing_key = self.signing_key and Path(str(self.signing_key).removesuffix(".pub"))
+        files = [signing_key, file_of_key(self.github_app_key)]
         return [file for file in files if file]
 
     @property

@@ -1,6 +1,7 @@
 """The questions of `gofer init` about how Gofer signs in to a forge."""
 
 import os
+import re
 from pathlib import Path
 from urllib.parse import quote, urlencode
 
@@ -11,6 +12,9 @@ from bot.terminal.render.doctor import render_checks
 from bot.terminal.setup.answers import save_answers, settings_with
 from subagents.base.errors import UsageError
 from subagents.doctor import check_github
+from subagents.engine import Context
+from subagents.forges.facts import ForgeError
+from subagents.git.remote import parse_remote
 from subagents.settings import load_settings
 
 # GitHub fills in its form for a new App from these.
@@ -32,10 +36,20 @@ def set_up_forge(typed: str) -> None:
     """Save a typed token of GitHub's or GitLab's. The word `app` sets up a GitHub App."""
     if typed.lower() == "app":
         _set_up_github_app()
-    elif "glpat-" in typed:
-        ask("Its server (Enter for gitlab.com)", lambda server: _save_gitlab(typed, server))
-    elif typed:
-        _try_on_github_and_save(github_token=settings_with(github_token=typed).github_token or "")
+    elif re.search(r"gh[pous]_|github_pat_", typed):
+        _save_token(typed, gitlab_server="")
+    elif typed:  # A GitLab server can give its tokens any prefix.
+        question = "Its GitLab server, such as gitlab.com (Enter if it is for GitHub)"
+        ask(question, lambda server: _save_token(typed, server))
+
+
+def _save_token(token: str, gitlab_server: str) -> None:
+    if gitlab_server:
+        _try_on_gitlab_and_save(token, gitlab_server.rstrip("/"))
+    elif "glpat-" in token:
+        raise UsageError("That is a token of GitLab's. Name its server.")
+    else:
+        _try_on_github_and_save(github_token=settings_with(github_token=token).github_token or "")
 
 
 def _set_up_github_app() -> None:
@@ -75,10 +89,27 @@ def _try_on_github_and_save(**answers: str) -> None:
     save_answers(**answers)
 
 
-def _save_gitlab(token: str, server: str) -> None:
-    """Save the token for a server. It is tried with the first mirror."""
-    entry = f"{server.rstrip('/') or 'gitlab.com'}=gitlab"
+def _try_on_gitlab_and_save(token: str, server: str) -> None:
+    entry = f"{server}=gitlab"
     # The token goes to the first server of its kind.
     forges = ",".join(dict.fromkeys([entry, *load_settings().forges]))
     settings = settings_with(gitlab_token=token, forges=forges)
-    save_answers(gitlab_token=settings.gitlab_token or "", forges=forges)
+    scheme = "" if "://" in server else "https://"
+    any_project = parse_remote(f"{scheme}{server}/group/project")
+    assert any_project
+
+    async def read_account(context: Context) -> str | None:
+        return await (await context.engine.forges.at(any_project)).account()
+
+    try:
+        print_note(f"Signed in as {run_with_settings(settings, read_account)}.")
+    except ForgeError as error:
+        print_note(f"{error} The server's address must not end in a group.")
+        if not ask_yes_or_no("Save it all the same?"):
+            raise UsageError("Not saved.") from None
+    save_answers(forges=forges)
+    if load_settings().forges[:1] != settings.forges[:1]:
+        raise UsageError(
+            f"The token is not saved. First put {entry} at the start of that variable."
+        )
+    save_answers(gitlab_token=settings.gitlab_token or "")

@@ -63,7 +63,9 @@ class GitHubKind(ForgeKind):
     def host_of(self, remote: Remote, settings: Settings) -> ForgeHost | None:
         if remote.host != urlsplit(settings.github_origin).hostname:
             return None
-        return self.site_for(remote.path.split("/")[-2:][0], settings)
+        groups, _, _name = remote.path.rpartition("/")
+        owner = groups.rpartition("/")[2]
+        return self.site_for(owner, settings)
 
     def site_for(self, owner: str, settings: Settings) -> ForgeHost:
         """Return the GitHub that the settings point to, with the sign-in for `owner` there."""

@@ -7,7 +7,7 @@ from dataclasses import replace
 from datetime import datetime
 from urllib.parse import quote
 
-from subagents.forges.client import Client, Json, no_token_to_write, parse_time, unless_refused
+from subagents.forges.client import Client, Json, no_token_to_write, parse_time
 from subagents.forges.facts import (
     BranchCommit,
     Checks,
@@ -125,7 +125,7 @@ class GitLab:
         return await approvals.read_protection(self._project, branch)
 
     async def all_checks(self, sha: str) -> list[CommitCheck]:
-        return await pipelines.all_checks(self._project, sha)
+        return [result.check for result in await pipelines.results_of_commit(self._project, sha)]
 
     async def checks(self, sha: str, branch: str | None = None) -> Checks | None:
         return summarise_checks(await self.all_checks(sha), branch)
@@ -135,12 +135,8 @@ class GitLab:
         return await self._client.get_all(path, self._read_commit, most=MOST_COMMITS)
 
     async def jobs_of_commit(self, sha: str, branch: str | None = None) -> list[CiJob]:
-        jobs: list[CiJob] = []
-        for pipeline in await pipelines.pipelines_of(self._project, sha):
-            if pipeline.check("", None).counts_for(branch):
-                # A private fork keeps its jobs to itself.
-                jobs += await unless_refused(self._jobs_of(pipeline)) or ()
-        return jobs
+        results = await pipelines.results_of_commit(self._project, sha)
+        return [result.job for result in results if result.job and result.check.counts_for(branch)]
 
     async def jobs_of_run(self, page: RunPage) -> list[CiJob]:
         """Return the one job, or the jobs of the pipeline, that a web address names."""
@@ -148,7 +144,9 @@ class GitLab:
             path = f"{self._path}/jobs/{page.job}"
             return [await self._client.get_one(path, pipelines.read_named_job)]
         path = f"{self._path}/pipelines/{page.run}"
-        return await self._jobs_of(await self._client.get_one(path, pipelines.read_pipeline))
+        pipeline = await self._client.get_one(path, pipelines.read_pipeline)
+        results = await pipelines.results_of(self._project, pipeline)
+        return [result.job for result in results if result.job]
 
     async def job_log(self, job: CiJob) -> bytes:
         assert isinstance(job, pipelines.PipelineJob)
@@ -158,11 +156,18 @@ class GitLab:
         return await asyncio.to_thread(script_part, log)
 
     async def rerun_failed_jobs(self, run: int) -> str:
-        await self._client.submit(f"{self._path}/pipelines/{run}/retry", {})
+        try:
+            await self._client.submit(f"{self._path}/pipelines/{run}/retry", {})
+        except ForgeError as error:
+            if error.status != 404:
+                raise
+            raise ForgeError(
+                "That pipeline ran in a fork. Ask its owner to retry it.", 404
+            ) from None
         return f"{self._remote.web}/-/pipelines/{run}"
 
-    async def set_status(self, sha: str, status: CommitStatus) -> None:
-        await pipelines.set_status(self._project, sha, status)
+    async def set_status(self, sha: str, status: CommitStatus) -> str | None:
+        return await pipelines.set_status(self._project, sha, status)
 
     async def issues(self) -> list[Issue]:
         """Return the latest issues, without the confidential ones, since a channel is public."""
@@ -219,7 +224,7 @@ class GitLab:
         fields = {
             "source_branch": head,
             "target_branch": base,
-            "title": f"Draft: {title}",
+            "title": _as_draft(title),
             "description": as_plain_text(body),
         }
         number = await self._client.create(f"{self._path}/merge_requests", fields, _number_of)
@@ -230,7 +235,7 @@ class GitLab:
 
     async def retitle_pull(self, number: int, title: str) -> None:
         is_draft = (await self.pull(number)).draft
-        await self._change_pull(number, title=f"Draft: {title}" if is_draft else title)
+        await self._change_pull(number, title=_as_draft(title) if is_draft else title)
 
     async def mark_ready(self, number: int) -> None:
         pull = await self.pull(number)
@@ -255,10 +260,6 @@ class GitLab:
 
     async def _change_pull(self, number: int, **fields: object) -> None:
         await self._client.change(self._project.path_of(number), fields)
-
-    async def _jobs_of(self, pipeline: pipelines.Pipeline) -> list[CiJob]:
-        results = await pipelines.results_of(self._project, pipeline)
-        return [result.job for result in results if result.job]
 
     async def _is_archived(self) -> bool:
         return await self._client.get_one(self._path, lambda project: bool(project.get("archived")))
@@ -332,6 +333,10 @@ class GitLab:
             is_open=issue["state"] in ("opened", "locked"),
             is_pull=is_pull,
         )
+
+
+def _as_draft(title: str) -> str:
+    return f"Draft: {_DRAFT_PREFIX.sub('', title)}"
 
 
 def _number_of(issue: Json) -> int:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from subagents.base.concurrency import together
 from subagents.forges.client import Json, unless_refused
-from subagents.forges.facts import CheckState, CiJob, CommitCheck, CommitStatus, ForgeError
+from subagents.forges.facts import CheckState, CiJob, CommitCheck, CommitStatus
 from subagents.forges.gitlab.project import Project
 
 # Any other status is one of the many ways in which a job is about to run, or runs.
@@ -58,25 +58,32 @@ class Result:
     job: PipelineJob | None = None
 
 
-async def all_checks(project: Project, sha: str) -> list[CommitCheck]:
-    """Return a check for each job and external status of the commit's newest pipelines."""
-    pipelines = await pipelines_of(project, sha)
-    lists = await together(*(_checks_of(project, pipeline) for pipeline in pipelines))
-    return [check for checks in lists for check in checks]
+async def results_of_commit(project: Project, sha: str) -> list[Result]:
+    """Return the jobs and external statuses of a commit's newest pipeline for each ref and cause.
 
-
-async def pipelines_of(project: Project, sha: str) -> list[Pipeline]:
-    """Return the newest pipeline for each ref and cause, and that of a merge request at `sha`."""
+    If a merge request is at that commit, its own pipeline replaces older jobs of the same names.
+    """
     listed, head = await together(
         project.client.get_all(f"{project.path}/pipelines?sha={sha}", read_pipeline),
         _head_pipeline(project, sha),
     )
     newest = {(each.ref, each.source): each for each in sorted(listed, key=lambda each: each.id)}
-    if head is None or head.source == "external":
-        return list(newest.values())
-    # A merge request goes by this pipeline, whatever started it, and not by older ones of its ref.
-    others = [each for each in newest.values() if each.ref != head.ref or each.id > head.id]
-    return [head if head.event == "push" else replace(head, event="pull_request"), *others]
+    if head and head.source in ("schedule", "external"):
+        head = None
+    others = [each for each in newest.values() if not head or each.id != head.id]
+    of_others = await together(*(_with_statuses(project, pipeline) for pipeline in others))
+    if head is None:
+        return [result for results in of_others for result in results]
+
+    # One that a person started with a button counts for the merge request, but not for its branch.
+    counted = head if head.event == "push" else replace(head, event="pull_request")
+    combined = await _with_statuses(project, counted)
+    names = {result.check.name for result in combined}
+    for pipeline, results in zip(others, of_others, strict=True):
+        for result in results:
+            is_replaced = pipeline.id < head.id and result.check.name in names
+            combined.append(replace(result, check=replace(result.check, is_replaced=is_replaced)))
+    return combined
 
 
 async def results_of(project: Project, pipeline: Pipeline, prefix: str = "") -> list[Result]:
@@ -99,10 +106,10 @@ async def results_of(project: Project, pipeline: Pipeline, prefix: str = "") -> 
     return results
 
 
-async def set_status(project: Project, sha: str, status: CommitStatus) -> None:
-    """Add a status to the pipeline that a merge request at `sha` goes by.
+async def set_status(project: Project, sha: str, status: CommitStatus) -> str | None:
+    """Add a status to the pipeline that a merge request at `sha` goes by, or return why not.
 
-    On its own, GitLab may make a new pipeline for the status, which would hide a failing one.
+    On its own, GitLab may make a new pipeline for the status, which would pass for the real one.
     """
     fields: Json = {
         "name": status.name,
@@ -110,18 +117,19 @@ async def set_status(project: Project, sha: str, status: CommitStatus) -> None:
         "description": status.description,
         "target_url": status.url,
     }
-    head = await _head_pipeline(project, sha)
+    head, own = await together(
+        _head_pipeline(project, sha), project.client.get_one(project.path, dict)
+    )
+    if head and head.project_id != own["id"]:
+        return "the pipeline ran in the fork"
+    has_run = head is not None and head.status != "skipped"
+    if own.get("only_allow_merge_if_pipeline_succeeds") and not has_run:
+        return "it would pass for the pipeline that a merge needs, which has not run"
     if head:
-        project_id = await project.client.get_one(project.path, lambda reply: reply["id"])
-        if head.project_id != project_id:
-            raise ForgeError(
-                f"{status.name} was not set, because the pipeline ran in the fork. Press Run "
-                "pipeline on the merge request, and try again.",
-                status=409,
-            )
         sha = head.sha
         fields |= {"pipeline_id": head.id, "ref": head.ref}
     await project.client.submit(f"{project.path}/statuses/{sha}", fields)
+    return None
 
 
 def read_pipeline(pipeline: Json) -> Pipeline:
@@ -172,8 +180,8 @@ async def _is_trial_merge_of(project: Project, pipeline: Json, sha: str) -> bool
     return await project.client.get_one(path, lambda commit: sha in commit["parent_ids"])
 
 
-async def _checks_of(project: Project, pipeline: Pipeline) -> list[CommitCheck]:
-    """Return the checks of one pipeline: its jobs, and the statuses that were added to it."""
+async def _with_statuses(project: Project, pipeline: Pipeline) -> list[Result]:
+    """Return the jobs of one pipeline, and the statuses that were added to it."""
     path = f"/projects/{pipeline.project_id}/repository/commits/{pipeline.sha}/statuses"
     results, statuses = await together(
         # A private fork may keep its jobs to itself.
@@ -186,9 +194,10 @@ async def _checks_of(project: Project, pipeline: Pipeline) -> list[CommitCheck]:
         is_in_pipeline = status.get("pipeline_id", pipeline.id) == pipeline.id
         if is_in_pipeline and status["id"] not in job_ids:
             state = _state_of(status, pipeline)
-            check = pipeline.check(status["name"], state, status.get("description") or "")
+            # GitLab picks a status's pipeline, so what started that says nothing about it.
+            check = CommitCheck(status["name"], state, status.get("description") or "")
             results.append(Result(status["id"], check))
-    return [result.check for result in _with_own_result(pipeline, results, "pipeline")]
+    return _with_own_result(pipeline, results, "pipeline")
 
 
 def _with_own_result(pipeline: Pipeline, results: Sequence[Result], name: str) -> list[Result]:

@@ -75,9 +75,10 @@ class ProofPost:
         if comment:
             await forge.edit_comment(opening, comment.id, self.body)
         url = comment.url if comment else await forge.post_comment(opening, self.body)
-        await forge.set_status(
-            self._commit, CommitStatus(PROOF_STATUS, self.state, self._description, url)
-        )
+        status = CommitStatus(PROOF_STATUS, self.state, self._description, url)
+        why_not = await forge.set_status(self._commit, status)
+        if why_not:
+            self.poster.context.span.notice(f"The proof has no status, because {why_not}.")
         return url
 
     async def _own_comment(self, opening: Issue) -> Comment | None:

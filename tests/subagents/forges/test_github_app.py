@@ -147,3 +147,12 @@ async def test_saml_is_explained_for_the_api_and_for_git(forge, new_context):
         await (await engine.forges.at(parse_remote(hosted.url))).pulls()
     with pytest.raises(GoferError, match="press Configure SSO"):
         await mirror_of(engine, "acme/api")
+
+
+@pytest.mark.parametrize("variable", ["GITHUB_APP_KEY", "GOFER_SIGNING_KEY"])
+def test_the_inside_of_a_key_is_taken_for_no_path(variable, set_env):
+    set_env(**{variable: "".join(KEY.splitlines()[1:-1])})
+
+    with pytest.raises(GoferError, match=f"^{variable} in the environment must be") as raised:
+        load_settings()
+    assert KEY.splitlines()[1] not in str(raised.value)

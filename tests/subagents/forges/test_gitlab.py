@@ -264,3 +264,41 @@ async def test_a_tier_without_rules_has_approvals(tier, gitlab, on_gitlab, remot
 
     assert (asked.stance, approval.stance) == ("asked", "approves")
     assert (await remote.protection("main")).approvals == 0
+
+
+async def test_a_status_never_passes_for_the_pipeline_that_a_merge_needs(on_gitlab, remote, topic):
+    on_gitlab.protect(checks=["unit"])
+
+    assert "has not run" in await remote.set_status(topic, PROOF)
+    assert not on_gitlab.can_merge(1)
+
+
+async def test_a_merge_requests_pipeline_replaces_only_jobs_that_it_has(on_gitlab, remote, topic):
+    on_gitlab.pipeline("topic", {"unit": "failed", "lint": "failed"})
+    on_gitlab.merge_request_pipeline(1, {"unit": "success"})
+
+    assert await verdict(remote, topic) == ("failing", "lint")
+    assert await verdict(remote, topic, "topic") == ("failing", "unit", "lint")
+
+
+async def test_a_nightly_run_hides_no_red_push_and_no_other_service(on_gitlab, remote, topic):
+    on_gitlab.pipeline("topic", {"unit": "failed"})
+    on_gitlab.pipeline("topic", {"unit": "success"}, source="schedule")
+    on_gitlab.status("topic", "jenkins", "failure")
+
+    for branch_name in (None, "topic"):
+        assert await verdict(remote, topic, branch_name) == ("failing", "unit", "jenkins")
+
+
+@pytest.mark.parametrize("is_overridden", [False, True])
+async def test_init_gives_a_token_only_to_its_own_server(
+    is_overridden, forge, gitlab, command, monkeypatch
+):
+    monkeypatch.delenv("GITLAB_TOKEN")
+    monkeypatch.setenv("GOFER_FORGES", "git.corp=gitea" if is_overridden else "")
+
+    ran = await command("init", stdin=f"\n\n\n{gitlab.token}\n{gitlab.url}\n")
+
+    assert "Signed in as gofer" in ran.err
+    assert load_settings().gitlab_token == (None if is_overridden else gitlab.token)
+    assert forge.seen == []

@@ -95,7 +95,7 @@ async def test_the_doctor_tries_the_key(key, name, passphrase, said, set_env, ne
 async def test_no_command_reads_the_key(each_sandbox, key, github, turn, set_env):
     (folder := key.with_name("tools")).mkdir()
     (folder / "notes").write_text("These are shown.\n")
-    set_env(GOFER_SIGNING_KEY=key.rename(folder / "signer"), GOFER_SANDBOX_PATHS=folder)
+    set_env(GOFER_SIGNING_KEY=f"{key.rename(folder / 'signer')}.pub", GOFER_SANDBOX_PATHS=folder)
 
     said = await turn(
         ("bash", {"command": f"cat {folder}/notes; head -c 9 {folder}/signer | wc -c"})

@@ -35,7 +35,7 @@ async def test_from_nothing_to_a_set_up_that_doctor_passes(
     discord_server.application["flags"] = MESSAGE_CONTENT_FLAG
     (code := tmp_path / "user/my code").mkdir()
 
-    ran = await init(f' "Bot {TOKEN}" ', KEY, "~/my code", forge.token, "acme", "web")
+    ran = await init(f' "Bot {TOKEN}" ', KEY, "~/my code", forge.token, "", "acme", "web")
 
     assert ran.code == 0
     assert f"client_id={BOT_ID}" in ran.out
