@@ -21,7 +21,7 @@ OWN_BRANCHES = "gofer/"
 # A failure begins with one of these if it would be untrue to say that nothing was pushed.
 PUSHED = "Pushed, but not finished"
 PERHAPS_PUSHED = "Perhaps pushed"
-_PUSH = ("push", "--no-verify", "--no-follow-tags", "--recurse-submodules=no")
+_PUSH = ("push", "--progress", "--no-verify", "--no-follow-tags", "--recurse-submodules=no")
 
 
 @dataclass(frozen=True)

@@ -16,12 +16,11 @@ from subagents.base.text import one_line, shorten
 from subagents.forges.connection import Connection
 from subagents.forges.facts import ForgeError
 from subagents.forges.kind import ForgeHost
+from subagents.forges.response_cache import repository_in
 
 T = TypeVar("T")
 Json = dict[str, Any]
 
-_READ_SECONDS = 10
-_SLOW_SECONDS = 60
 _LONGEST_REASON = 150
 
 
@@ -36,10 +35,9 @@ class Sender:
     async def _request(
         self, method: str, url: str, headers: Mapping[str, str], body: bytes = b""
     ) -> tuple[int, Mapping[str, str], bytes]:
-        """Send a request with the token, allowing more time for a write than for a read."""
-        seconds = _SLOW_SECONDS if body else _READ_SECONDS
+        """Send a request with the token."""
         signed = {**headers, **await _sign_in(self.connection.site)}
-        return await self.connection.send(method, url, signed, body, seconds)
+        return await self.connection.send(method, url, signed, body)
 
 
 class Client(ABC):
@@ -115,7 +113,7 @@ class Client(ABC):
         headers = {"user-agent": "gofer", **await _sign_in(self.site)}
         with self._explain_errors(path):
             url = self.site.api + path
-            status, _, body = await self.connection.send("GET", url, headers, b"", _SLOW_SECONDS)
+            status, _, body = await self.connection.send("GET", url, headers, is_download=True)
         if status != HTTPStatus.OK:
             raise self._error_for(status, "", path, is_write=False)
         return body
@@ -130,7 +128,7 @@ class Client(ABC):
         credentials = b64encode(f"x-access-token:{token}".encode()).decode()
         headers = {"authorization": f"Basic {credentials}"}
         with self._explain_errors(url):
-            status, _, _ = await self.connection.send("GET", url, headers, b"", _SLOW_SECONDS)
+            status, _, _ = await self.connection.send("GET", url, headers, is_download=True)
         if status >= HTTPStatus.INTERNAL_SERVER_ERROR:
             raise self.connection.not_answering()
         self.connection.raise_if_paused()
@@ -150,7 +148,7 @@ class Client(ABC):
                 f"{name}'s TLS certificate is not trusted. Set GIT_SSL_CAINFO to your CA's file."
             ) from None
         except UNREACHABLE:
-            self.connection.note_failure()
+            self.connection.note_failure(repository_in(path))
             raise self.connection.not_answering() from None
         except self.http_error as error:
             status = vars(error)["status_code"]
@@ -164,7 +162,7 @@ class Client(ABC):
     def _error_for(self, status: int, said: str, path: str, *, is_write: bool) -> ForgeError:
         """Return the error for a status that the forge answered with, and for what it `said`."""
         if status >= HTTPStatus.INTERNAL_SERVER_ERROR:
-            self.connection.note_failure()
+            self.connection.note_failure(repository_in(path))
             return self.connection.not_answering()
         if "rate limit" in said.lower():
             self.connection.note_limit_without_time()

@@ -16,6 +16,7 @@ from subagents.forges.facts import Checks, ForgeError, PullRequest
 from subagents.forges.forge import Forge
 from subagents.forges.hosts import KINDS, forge_host_of, with_known_forge
 from subagents.forges.kind import ForgeHost
+from subagents.forges.timeouts import forget_timeouts
 from subagents.git.remote import Remote
 from subagents.git.repository import Repository
 from subagents.settings.schema import Settings
@@ -97,7 +98,12 @@ class Forges:
         return self._share_lookup(remote, "pulls", lambda forge: forge.pulls())
 
     def refresh(self) -> None:
-        """Forget all answers and outages, for a person who wants to know how things are now."""
+        """Forget all that is remembered, for a person who wants to know how things are now."""
+        self.forget_answers()
+        forget_timeouts()
+
+    def forget_answers(self) -> None:
+        """Forget the recent answers and errors. A host that hangs stays paused."""
         self._expire(0)
         for host in self._hosts.values():
             if host.done():

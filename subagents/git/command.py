@@ -9,6 +9,7 @@ from pathlib import Path
 from subagents.base.errors import GitError
 from subagents.base.process import MAX_OUTPUT_BYTES, Consumer, ProcessOutput, run_process
 from subagents.base.text import one_line, shorten
+from subagents.git.silence import SilenceLimit
 
 # Runs git in one repository, with the arguments and the options of `Repository.git`.
 Git = Callable[..., Awaitable[ProcessOutput]]
@@ -73,21 +74,24 @@ async def run_git(
     limit: int | None = None,
     consume: Consumer | None = None,
     timeout_advice: str = "check the disk, or raise GOFER_GIT_TIMEOUT",
+    silence: SilenceLimit | None = None,
 ) -> ProcessOutput:
     """Run git, or a script of git commands, and raise GitError unless it exits with one of `ok`.
 
     With a `limit`, longer output comes back cut and marked `truncated`. `timeout_advice` says what
-    to do if the `timeout` runs out.
+    to do if the `timeout` runs out. A command that reaches a remote is given a `silence` limit.
     """
     try:
         output = await run_process(
             [program, *arguments],
             cwd=cwd,
-            env=env,
+            env={**env, **silence.variables()} if silence else env,
             timeout=timeout,
             stdin=stdin,
             limit=MAX_OUTPUT_BYTES if limit is None else limit,
             consume=consume,
+            pass_fds=[silence.trace_writer] if silence else (),
+            watch=silence.watch if silence else None,
         )
     except TimeoutError:
         raise GitError(f"git gave no answer in {timeout:g} s; {timeout_advice}") from None

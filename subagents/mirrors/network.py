@@ -7,12 +7,15 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from subagents.base.errors import GitError
+from subagents.base.process import Consumer
 from subagents.base.proxies import describe_route
 from subagents.forges.facts import ForgeError
 from subagents.forges.hosts import forge_host_of
 from subagents.forges.kind import ForgeHost
+from subagents.forges.timeouts import is_hanging, note_answer, note_timeout
 from subagents.git.command import explain_failure, remote_reason, run_git, script
 from subagents.git.environment import git_environment
+from subagents.git.silence import RemoteSilent, SilenceLimit
 from subagents.mirrors.address import Address
 from subagents.settings import Settings
 
@@ -27,8 +30,6 @@ _CONFIG = {
     # `user` allows what the operator typed or configured, but not a redirect to it.
     **{f"protocol.{name}.allow": "user" for name in ("ssh", "http", "git", "file")},
     "protocol.https.allow": "always",
-    "http.lowSpeedLimit": "1",
-    "http.lowSpeedTime": "60",
     # Everything arrives as a pack, so that one folder tells the mirror's size.
     "fetch.unpackLimit": "1",
 }
@@ -94,8 +95,8 @@ async def run_remote(
 ) -> bytes:
     """Run a git command that reaches the remote, and return what it printed.
 
-    Raise GitError, with the likely fix, if it fails or outlasts `mirror_timeout`. Unless
-    `signed_in`, git is given no credential.
+    Raise GitError, with the likely fix, if it fails, outlasts `mirror_timeout`, or is kept waiting
+    in silence. Unless `signed_in`, git is given no credential.
     """
     printed = bytearray()
 
@@ -108,18 +109,9 @@ async def run_remote(
             progress(b" ".join(steps[-1]).decode())
 
     token = await _token_for(address, settings) if signed_in else None
-    output = await run_git(
-        [script("git-transfer.sh"), *arguments],
-        program="sh",
-        cwd=folder,
-        env=_remote_environment(address, settings, folder, token, signed_in=signed_in),
-        # The extra second lets a caller's limit of `mirror_timeout` run out first.
-        timeout=settings.mirror_timeout + 1,
-        timeout_advice="check the network, or raise GOFER_MIRROR_TIMEOUT",
-        ok=_ANY_EXIT_CODE,
-        consume=consume,
-    )
-    if output.code:
+    env = _remote_environment(address, settings, folder, token, signed_in=signed_in)
+    exit_code = await _run_unless_silent(arguments, address, folder, settings, env, consume)
+    if exit_code:
         complaint = printed[-_COMPLAINT_BYTES:].decode("utf-8", "replace")
         if not signed_in and re.search(_SIGN_IN, complaint):
             raise GitError(_NOT_PUBLIC)
@@ -131,15 +123,72 @@ async def run_remote(
     return bytes(printed)
 
 
+async def _run_unless_silent(
+    arguments: Sequence[str],
+    address: Address,
+    folder: Path,
+    settings: Settings,
+    env: dict[str, str],
+    consume: Consumer,
+) -> int:
+    """Run git and return its exit code. Raise RemoteSilent if the remote's host hangs."""
+    host = _host_of(address, settings)
+    if is_hanging(host):
+        raise _not_answering(address)
+    with SilenceLimit(is_upload=arguments[0] == "push") as silence:
+
+        def consume_as_activity(piece: bytes) -> None:
+            silence.note_activity()
+            consume(piece)
+
+        try:
+            output = await run_git(
+                [script("git-transfer.sh"), *arguments],
+                program="sh",
+                cwd=folder,
+                env=env,
+                # The extra second lets a caller's limit of `mirror_timeout` run out first.
+                timeout=settings.mirror_timeout + 1,
+                timeout_advice="check the network, or raise GOFER_MIRROR_TIMEOUT",
+                ok=_ANY_EXIT_CODE,
+                consume=consume_as_activity,
+                silence=silence if address.remote else None,
+            )
+        except RemoteSilent:
+            if arguments[0] != "push":
+                note_timeout(host, "git")
+            raise _not_answering(address) from None
+    note_answer(host, "git")
+    return output.code
+
+
+def _host_of(address: Address, settings: Settings) -> str:
+    """Return the name under which timeouts are recorded, which a forge's API shares."""
+    site = forge_host_of(address.remote, settings)
+    if site:
+        return site.root
+    return "/".join(address.remote.web.split("/")[:3]) if address.remote else address.url
+
+
+def _not_answering(address: Address) -> RemoteSilent:
+    return RemoteSilent(
+        "the remote is not answering, and timed out; "
+        f"try again in a minute, or check {_route_to(address)}"
+    )
+
+
+def _route_to(address: Address) -> str:
+    """Name what to check when the remote cannot be reached: the network, or a proxy."""
+    return describe_route(address.url) if address.url.startswith("http") else "the network"
+
+
 async def is_private(address: Address, settings: Settings) -> bool:
     """Return True unless a stranger can read the repository, which only a web URL can show."""
     if not address.url.startswith("http"):
         return True
-    env = _remote_environment(address, settings, Path("/"), None, signed_in=False)
     try:
-        command = ["ls-remote", "--", address.url, "HEAD"]
-        await run_git(command, cwd=Path("/"), env=env, timeout=settings.git_timeout)
-    except GitError:
+        await _list_head(address, settings, signed_in=False)
+    except (GitError, TimeoutError):
         return True
     return False
 
@@ -152,13 +201,19 @@ async def would_expose(address: Address, settings: Settings) -> bool:
     if not await is_private(address, settings):
         return False
     try:
-        async with asyncio.timeout(settings.git_timeout):
-            await run_remote(["ls-remote", "--", address.url, "HEAD"], address, Path("/"), settings)
-    except TimeoutError:
+        await _list_head(address, settings, signed_in=True)
+    except (RemoteSilent, TimeoutError):
         pass
     except GitError:
         return False
     return True
+
+
+async def _list_head(address: Address, settings: Settings, *, signed_in: bool) -> None:
+    """Ask the remote for its HEAD. Raise GitError, or TimeoutError after `git_timeout`."""
+    command = ["ls-remote", "--", address.url, "HEAD"]
+    async with asyncio.timeout(settings.git_timeout):
+        await run_remote(command, address, Path("/"), settings, signed_in=signed_in)
 
 
 def _site_for_token(address: Address, settings: Settings) -> ForgeHost | None:
@@ -222,8 +277,7 @@ def _explain_remote_failure(
             continue
         if "{way}" not in explanation:
             return explanation
-        is_web = address.url.startswith("http")
-        return explanation.format(way=describe_route(address.url) if is_web else "the network")
+        return explanation.format(way=_route_to(address))
     return explain_failure(complaint, folder)
 
 

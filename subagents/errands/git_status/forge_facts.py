@@ -58,8 +58,9 @@ async def refresh_mirrors(context: Context) -> list[str]:
     """
     mirrors = [mirror for mirror in context.scope.repositories if isinstance(mirror, Mirror)]
     fetcher = context.engine.mirrors.fetcher
-    await fetcher.fetch(mirrors, patience=context.settings.git_timeout)
     context.engine.forges.refresh()
+    await fetcher.fetch(mirrors, patience=context.settings.git_timeout)
+    context.engine.forges.forget_answers()
     still_fetching = shorten(
         ", ".join(mirror.name for mirror in mirrors if fetcher.is_fetching(mirror)), 200
     )

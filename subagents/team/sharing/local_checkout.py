@@ -16,6 +16,7 @@ from subagents.git.command import run_git
 from subagents.git.environment import git_environment
 from subagents.git.layout import GitLayout, checkout_around, layout_of
 from subagents.git.scratch_repository import ScratchRepository
+from subagents.git.silence import SilenceLimit
 
 # A hook that calls Gofer passes these on, and they would point git at the real files.
 _REDIRECTIONS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX", "GIT_COMMON_DIR")
@@ -41,6 +42,7 @@ class LocalCheckout:
     scratch: ScratchRepository
     timeout: float
     config: Mapping[str, str] = field(default_factory=dict)
+    silence: SilenceLimit | None = None
 
     @property
     def layout(self) -> GitLayout:
@@ -62,7 +64,14 @@ class LocalCheckout:
             "GIT_INDEX_FILE": str(index or self.scratch.git_dir / "no-index"),
         }
         return await run_git(
-            arguments, cwd=self.root, env=env, timeout=self.timeout, stdin=stdin, ok=ok, limit=limit
+            arguments,
+            cwd=self.root,
+            env=env,
+            timeout=self.timeout,
+            stdin=stdin,
+            ok=ok,
+            limit=limit,
+            silence=self.silence,
         )
 
     async def setting(self, key: str) -> str:

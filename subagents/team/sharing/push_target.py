@@ -10,6 +10,7 @@ from subagents.base.process import ProcessOutput
 from subagents.git.command import as_lines, remote_reason
 from subagents.git.queries import remote_names
 from subagents.git.remote import parse_remote
+from subagents.git.silence import SilenceLimit
 from subagents.git.snapshots import PREFIX, ref_part
 from subagents.team.sharing.local_checkout import LocalCheckout
 
@@ -103,7 +104,11 @@ class PushTarget:
             config={f"remote.{_ALIAS}.url": self.url},
         )
         try:
-            return await online.git(*arguments, stdin=stdin, ok=ok)
+            if arguments[0] != "ls-remote":
+                return await online.git(*arguments, stdin=stdin, ok=ok)
+            # A listing comes first, and finds a remote that hangs. Transfers show no progress here.
+            with SilenceLimit() as silence:
+                return await replace(online, silence=silence).git(*arguments)
         except GitError as error:
             reason = str(error).replace(self.url, self.remote)
             raise GitError(

@@ -129,7 +129,7 @@ class Poster:
                 f"Writing to {name}'s forge is off. Whoever runs Gofer can turn it on with "
                 f"write = true under {table_heading(repository)} in gofer.toml."
             )
-        context.engine.forges.refresh()
+        context.engine.forges.forget_answers()
         return cls(context, repository, forge, tool)
 
     async def require_open(self, number: int) -> Issue:
