@@ -11,6 +11,7 @@ from subagents.admin.audit import audit_row
 from subagents.base.errors import GoferError, UsageError
 from subagents.base.text import count
 from subagents.core.context import BaseContext
+from subagents.forges.response_cache import trim_replies
 from subagents.settings.schema import Settings
 from subagents.store.database import Database
 from subagents.store.erasure import Erasure, belonging_to, expired, scrub
@@ -61,6 +62,7 @@ class Retention:
 
     async def sweep(self, *, waits: bool = True) -> None:
         """Delete the expired history. Unless it `waits`, give up if another process writes."""
+        await asyncio.to_thread(trim_replies, self._settings)
         try:
             if self._database.exists:
                 erasures = await asyncio.to_thread(list, expired(self._settings))

@@ -1,6 +1,7 @@
 """What the clients of all forges share: signing in, paging, and errors with their fixes."""
 
 import asyncio
+import time
 from abc import ABC, abstractmethod
 from base64 import b64encode
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
@@ -13,31 +14,70 @@ import aiohttp
 
 from subagents.base.http import UNREACHABLE
 from subagents.base.text import one_line, shorten
-from subagents.forges.connection import Connection
+from subagents.forges.connection import Connection, Response
 from subagents.forges.facts import ForgeError
 from subagents.forges.kind import ForgeHost
-from subagents.forges.response_cache import repository_in
+from subagents.forges.response_cache import CachedReply, ResponseCache, repository_in
 
 T = TypeVar("T")
 Json = dict[str, Any]
 
 _LONGEST_REASON = 150
+_REFUSAL_SECONDS = 3600
+_CACHED_HEADERS = ("etag", "content-type", "link")
 
 
 class Sender:
     """The part of gidgethub's and gidgetlab's classes that each leaves to its user."""
 
     connection: Connection
+    # The libraries' own caches are not used, since they would read the disk on the event loop.
+    responses: ResponseCache
 
     async def sleep(self, seconds: float) -> None:
         await asyncio.sleep(seconds)
 
     async def _request(
         self, method: str, url: str, headers: Mapping[str, str], body: bytes = b""
-    ) -> tuple[int, Mapping[str, str], bytes]:
+    ) -> Response:
         """Send a request with the token."""
         signed = {**headers, **await _sign_in(self.connection.site)}
+        if method == "GET":
+            return await self._get_if_changed(url, signed)
         return await self.connection.send(method, url, signed, body)
+
+    async def _get_if_changed(self, url: str, headers: dict[str, str]) -> Response:
+        """Get `url`, and return the cached reply if the forge says that it has not changed."""
+        cached = await self.responses.find(url)
+        if cached:
+            headers["if-none-match"] = cached.headers["etag"]
+        status, received, body = await self.connection.send("GET", url, headers)
+        kept = {name: received[name] for name in _CACHED_HEADERS if name in received}
+        if cached and status == HTTPStatus.NOT_MODIFIED:
+            await self.responses.note_confirmed(url)
+            # An unchanged page may have gained a next one.
+            link = {"link": kept["link"]} if "link" in kept else {}
+            return HTTPStatus.OK, cached.headers | link, cached.body
+        if status == HTTPStatus.OK and "etag" in kept:
+            token = headers.get("authorization", "").removeprefix("Bearer ")
+            await self.responses.keep(url, CachedReply(kept, body), token)
+        return status, received, body
+
+
+class Refusals:
+    """What the token was refused within the last hour, so that it is not asked for again."""
+
+    def __init__(self) -> None:
+        self._until: dict[str, float] = {}
+
+    def __contains__(self, subject: str) -> bool:
+        return time.time() < self._until.get(subject, 0)
+
+    def add(self, subject: str) -> None:
+        self._until[subject] = time.time() + _REFUSAL_SECONDS
+
+    def clear(self) -> None:
+        self._until.clear()
 
 
 class Client(ABC):
@@ -52,6 +92,7 @@ class Client(ABC):
     def __init__(self, site: ForgeHost) -> None:
         self.site = site
         self.connection = Connection(site)
+        self.refusals = Refusals()
 
     @abstractmethod
     async def _get(self, path: str) -> Any: ...

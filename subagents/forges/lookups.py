@@ -16,6 +16,7 @@ from subagents.forges.facts import Checks, ForgeError, PullRequest
 from subagents.forges.forge import Forge
 from subagents.forges.hosts import KINDS, forge_host_of, with_known_forge
 from subagents.forges.kind import ForgeHost
+from subagents.forges.response_cache import ResponseCache
 from subagents.forges.timeouts import forget_timeouts
 from subagents.git.remote import Remote
 from subagents.git.repository import Repository
@@ -38,12 +39,12 @@ class _OpenHost(NamedTuple):
     forge_class: Callable[[Client, Remote], Forge]
 
 
-def _open_host(site: ForgeHost) -> _OpenHost:
+def _open_host(site: ForgeHost, responses: ResponseCache) -> _OpenHost:
     """Import the HTTP libraries, which is slow, and create the client for `site`."""
     name = f"subagents.forges.{site.kind.word}.forge"
     import_heavy(name)
     forge_class = sys.modules[name].FORGE
-    return _OpenHost(forge_class.client_class(site), forge_class)
+    return _OpenHost(forge_class.client_class(site, responses), forge_class)
 
 
 def no_forge_error(subject: str) -> UsageError:
@@ -63,6 +64,7 @@ class Forges:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
+        self._responses = ResponseCache(settings)
         self._hosts: dict[ForgeHost, asyncio.Future[_OpenHost]] = {}
         self._tasks: dict[tuple[Remote, str], asyncio.Task[Any]] = {}
         self._answered_at: dict[tuple[Remote, str], float] = {}
@@ -101,13 +103,14 @@ class Forges:
         """Forget all that is remembered, for a person who wants to know how things are now."""
         self.forget_answers()
         forget_timeouts()
+        for client in self._open_clients():
+            client.refusals.clear()
 
     def forget_answers(self) -> None:
-        """Forget the recent answers and errors. A host that hangs stays paused."""
+        """Forget the recent answers and errors. Timeouts and refusals stay remembered."""
         self._expire(0)
-        for host in self._hosts.values():
-            if host.done():
-                host.result().client.connection.end_outage_pause()
+        for client in self._open_clients():
+            client.connection.end_outage_pause()
 
     async def aclose(self) -> None:
         await cancel_all(self._tasks.values())
@@ -118,8 +121,12 @@ class Forges:
     async def _open(self, site: ForgeHost) -> _OpenHost:
         """Return the client for `site`, creating it off the event loop on first use."""
         if site not in self._hosts:
-            self._hosts[site] = asyncio.ensure_future(asyncio.to_thread(_open_host, site))
+            opening = asyncio.to_thread(_open_host, site, self._responses)
+            self._hosts[site] = asyncio.ensure_future(opening)
         return await asyncio.shield(self._hosts[site])
+
+    def _open_clients(self) -> list[Client]:
+        return [host.result().client for host in self._hosts.values() if host.done()]
 
     def _expire(self, age: float) -> None:
         """Forget the answers that arrived at least `age` seconds ago."""

@@ -21,10 +21,11 @@ class RestClient(Client):
 
     http_error = gidgethub.HTTPException
 
-    def __init__(self, site: ForgeHost) -> None:
+    def __init__(self, site: ForgeHost, responses: ResponseCache | None = None) -> None:
         super().__init__(site)
-        self._api = _Gidgethub("gofer", cache=ResponseCache(), base_url=site.api)
+        self._api = _Gidgethub("gofer", base_url=site.api)
         self._api.connection = self.connection
+        self._api.responses = responses or ResponseCache()
 
     async def _get(self, path: str) -> Any:
         return await self._api.getitem(path)

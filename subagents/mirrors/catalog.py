@@ -8,13 +8,18 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from subagents.base.concurrency import for_each
 from subagents.base.errors import GitError, GoferError, UsageError
 from subagents.base.files import remove_stale
 from subagents.core.workspace import Workspace, WorkspaceContents
+from subagents.forges.hosts import with_known_forge
+from subagents.forges.response_cache import delete_replies
 from subagents.git.branches import BranchReader
+from subagents.git.command import run_git
+from subagents.git.environment import git_environment
 from subagents.git.repository import Repository
 from subagents.mirrors.address import Address, choose_name, stored_address
 from subagents.mirrors.fetched_checkout import fetched_checkout, remove_unused_fetches
@@ -139,11 +144,24 @@ class Mirrors:
         await self.delete_copy(mirror.id)
 
     async def delete_copy(self, mirror_id: str) -> None:
-        """Stop any fetch of a mirror, and delete its folder on this host."""
+        """Stop any fetch of a mirror, and delete its folder and cached replies on this host."""
         folder = mirror_folder(self._settings, mirror_id)
         await self.fetcher.abandon(mirror_id)
+        path_on_forge = await self._path_on_forge(folder)
         await delete_mirror_folder(self._settings, folder)
+        await asyncio.to_thread(delete_replies, self._settings, path_on_forge)
         self._branches.forget(folder)
+
+    async def _path_on_forge(self, folder: Path) -> str | None:
+        """Return the `owner/name` of the mirror in `folder`, or None if that cannot be read."""
+        command = ["config", "--file", str(folder / "config"), "remote.origin.url"]
+        timeout = self._settings.git_timeout
+        try:
+            url = await run_git(command, cwd=Path("/"), env=git_environment(), timeout=timeout)
+        except GitError:
+            return None
+        remote = with_known_forge(stored_address(url.text).remote, self._settings)
+        return remote.path if remote else url.text
 
     async def current(
         self,

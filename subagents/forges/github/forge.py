@@ -87,7 +87,12 @@ class GitHub(RestForge):
 
         If the token may not read check runs, each workflow stands in for its jobs.
         """
-        runs, statuses = await together(self._check_runs(sha), self._statuses(sha))
+        was_refused = self._check_runs_subject in self._client.refusals
+        if was_refused:
+            runs = None
+            statuses = await self._statuses(sha)
+        else:
+            runs, statuses = await together(self._check_runs(sha), self._statuses(sha))
         try:
             workflows = await self._workflows(sha)
         except ForgeError as error:
@@ -96,6 +101,9 @@ class GitHub(RestForge):
             if needs_workflows or error.status not in (403, 404):
                 raise
             workflows = []
+        if runs is None and not was_refused:
+            # The rest was readable, so the refusal is of check runs, and not of the repository.
+            self._client.refusals.add(self._check_runs_subject)
         if runs is None:
             checks = [replace(run.check, hides_jobs=True) for run in newest_runs(workflows)]
         else:
@@ -171,6 +179,10 @@ class GitHub(RestForge):
         path = f"/orgs/{quote(organisation)}/teams/{quote(team)}/members"
         return await self._with_members(request, path)
 
+    @property
+    def _check_runs_subject(self) -> str:
+        return f"{self._path.lower()}/check-runs"
+
     async def _check_runs(self, sha: str) -> list[GitHubRun] | None:
         """Return a commit's check runs, or None if the token is refused them.
 
@@ -180,7 +192,8 @@ class GitHub(RestForge):
         try:
             return await self._client.get_all(path, read_check_run, "check_runs")
         except ForgeError as error:
-            if error.status != 403:
+            # A rate limit's error has no status.
+            if error.status != 403 or "SAML" in str(error):
                 raise
             return None
 

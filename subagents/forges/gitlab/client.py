@@ -20,10 +20,11 @@ class GitLabClient(Client):
 
     http_error = HTTPException
 
-    def __init__(self, site: ForgeHost) -> None:
+    def __init__(self, site: ForgeHost, responses: ResponseCache | None = None) -> None:
         super().__init__(site)
-        self._api = _Gidgetlab("gofer", url=site.root, cache=ResponseCache())
+        self._api = _Gidgetlab("gofer", url=site.root)
         self._api.connection = self.connection
+        self._api.responses = responses or ResponseCache()
 
     async def _get(self, path: str) -> Any:
         return await self._api.getitem(path)

@@ -64,6 +64,46 @@ async def test_a_token_refused_check_runs_reads_each_workflows_last_run(forge, a
     assert (await github.checks(api.repo.git("rev-parse", "main"))).state == "passing"
 
 
+async def test_refused_check_runs_are_asked_for_again_after_an_hour_or_a_refresh(
+    forge, api, engine, monkeypatch
+):
+    async def times_asked(project):
+        forge.seen.clear()
+        github = await engine.forges.at(parse_remote(project.url))
+        await github.checks(project.repo.git("rev-parse", "main"))
+        return sum("check-runs" in request.path for request in forge.seen)
+
+    forge.interfere = lambda request: "check-runs" in request.path and refusal(403, "No")
+    started = time.time()
+    assert [await times_asked(api), await times_asked(api)] == [1, 0]
+    assert await times_asked(forge.host("acme/web")) == 1
+
+    engine.forges.forget_answers()
+    monkeypatch.setattr(time, "time", lambda: started + 3000)
+    assert await times_asked(api) == 0
+    monkeypatch.setattr(time, "time", lambda: started + 4000)
+    assert [await times_asked(api), await times_asked(api)] == [1, 0]
+    engine.forges.refresh()
+    assert await times_asked(api) == 1
+
+
+@pytest.mark.parametrize("cause", ["SAML", "rate limit"])
+async def test_other_refusals_of_check_runs_are_not_remembered(
+    forge, api, github, monkeypatch, cause
+):
+    sha = api.repo.git("rev-parse", "main")
+    api.run("main", {"unit": "failure"})
+    forge.interfere = lambda request: "check-runs" in request.path and refusal(403, cause)
+    with pytest.raises(ForgeError, match=cause):
+        await github.checks(sha)
+
+    forge.interfere = lambda request: None
+    later = time.time() + 61
+    monkeypatch.setattr(time, "time", lambda: later)
+
+    assert (await github.checks(sha)).failing == ("unit",)
+
+
 async def test_a_job_of_the_same_name_in_another_workflow_is_no_rerun(api, github):
     api.run("main", {"build": "failure"}), api.run("main", {"build": "success"}, workflow=2)
     sha = api.repo.git("rev-parse", "main")
