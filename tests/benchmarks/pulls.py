@@ -6,9 +6,10 @@ GitHub counts every request against its limit of 5,000 an hour, except those ans
 import asyncio
 import os
 import random
+import re
 import tempfile
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from statistics import median
@@ -74,10 +75,18 @@ class Team:
         project.pulls[0]["base"]["repo"]["pushed_at"] = self.stamp()
 
 
+def kind_of(request):
+    """Return a request's path within its repository, without numbers and commits."""
+    return re.sub(r"\b[0-9a-f]{40}\b|\b\d+\b", "N", request.path.split("/", 6)[-1])
+
+
 def report(case, forge):
     requests = forge.api_requests()
-    counted = sum(request.status != 304 for request in requests)
-    print(f"| {case} | {len(requests):,} | {counted:,} | {counted / LIMIT:.0%} |", flush=True)
+    kinds = Counter(kind_of(request) for request in requests if request.status != 304)
+    counted = kinds.total()
+    profile = ", ".join(f"{kind} {number}" for kind, number in kinds.most_common())
+    figures = f"{len(requests):,} | {counted:,} | {counted / LIMIT:.1%}"
+    print(f"| {case} | {figures} | {profile} |", flush=True)
     forge.seen.clear()
 
 
@@ -107,7 +116,8 @@ async def measure(forge):
             for project in people.projects:
                 await mirror_of(team.bot.engine, project.url)
             forge.seen.clear()
-            print("| Case | Requests | Counted | Of the hourly limit |\n|---|--:|--:|--:|")
+            print("| Case | Requests | Counted | Of the hourly limit | Counted, by kind |")
+            print("|---|--:|--:|--:|---|")
             await team.make_round("forges")
             with team.without_waiting():
                 await team.slash("watch on", reviews=True, ready=True)
