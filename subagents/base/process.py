@@ -54,16 +54,18 @@ async def run_process(
     consume: Consumer | None = None,
     pass_fds: Sequence[int] = (),
     watch: Callable[[int], Coroutine[Any, Any, NoReturn]] | None = None,
+    on_output: Callable[[bytes], None] | None = None,
 ) -> ProcessOutput:
     """Run `command` in a process group of its own, which ends on a timeout or a cancellation.
 
     Output goes to `consume`, or else is kept up to `limit` bytes. Raise TimeoutError after
     `timeout` seconds, and OSError if the program cannot start. `watch` runs meanwhile with the
     program's process id, and stops the program by raising an error, which is passed on.
+    `on_output` is shown each piece of both standard output and standard error.
     """
     starting = asyncio.create_task(
         asyncio.get_running_loop().subprocess_exec(
-            lambda: _OutputReader(limit, consume),
+            lambda: _OutputReader(limit, consume, on_output),
             *command,
             cwd=cwd,
             env=env,
@@ -161,7 +163,9 @@ def prefer_pidfd_watcher() -> None:
 class _OutputReader(asyncio.SubprocessProtocol):
     """The asyncio protocol that collects a program's output or passes it to a consumer."""
 
-    def __init__(self, limit: int, consume: Consumer | None) -> None:
+    def __init__(
+        self, limit: int, consume: Consumer | None, on_output: Callable[[bytes], None] | None
+    ) -> None:
         loop = asyncio.get_running_loop()
         self.done: asyncio.Future[None] = loop.create_future()
         self.exited: asyncio.Future[None] = loop.create_future()
@@ -171,6 +175,7 @@ class _OutputReader(asyncio.SubprocessProtocol):
         self.closed = False
         self._limit = limit
         self._consume = consume or self._keep
+        self._on_output = on_output
 
     def _keep(self, data: bytes) -> bool:
         """Store as much of `data` as the limit allows, and return whether all of it fitted."""
@@ -180,6 +185,8 @@ class _OutputReader(asyncio.SubprocessProtocol):
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         """Keep standard error, and pass standard output on until the consumer has had enough."""
+        if self._on_output:
+            self._on_output(data)
         if fd == _STDERR_DESCRIPTOR:
             self.stderr += data[: _MAX_ERROR_BYTES - len(self.stderr)]
         elif not self.done.done():

@@ -34,7 +34,7 @@ def is_hanging(host: str) -> bool:
     """Return whether nothing should be sent to a host for now."""
     times = [at for _, at in _recent_timeouts(host)]
     # Requests that were sent together time out together, and count as one.
-    return bool(times) and times[-1] - times[0] >= silence.SILENT_SECONDS / 2
+    return bool(times) and times[-1] - times[0] >= silence.SILENT_SECONDS / 5
 
 
 def forget_timeouts() -> None:

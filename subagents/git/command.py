@@ -92,6 +92,7 @@ async def run_git(
             consume=consume,
             pass_fds=[silence.trace_writer] if silence else (),
             watch=silence.watch if silence else None,
+            on_output=silence.note_output if silence else None,
         )
     except TimeoutError:
         raise GitError(f"git gave no answer in {timeout:g} s; {timeout_advice}") from None

@@ -6,6 +6,7 @@ exchanges nothing with the remote, and does no work of its own.
 
 import asyncio
 import os
+import re
 from contextlib import suppress
 from typing import NoReturn, Self
 
@@ -17,6 +18,12 @@ _CHECK_SECONDS = 0.5
 # Git counts as working if it uses this share of a processor. Waiting takes far less.
 _WORKING_SHARE = 0.05
 _PIPE_BYTES = 65_536
+# Buffers take this much of an upload at once, and git cannot see how it leaves them. So an upload
+# may be silent for as long as a slow line needs for that.
+_BUFFERED_BYTES = 4_000_000
+_SLOW_BYTES_PER_SECOND = 20_000
+_UPLOAD = re.compile(rb"(?:Writing|Uploading LFS) objects: [^,\r\n]*(?:, ([\d.]+) ([bBKMG]))?")
+_UNITS = {b"K": 1e3, b"M": 1e6, b"G": 1e9}
 
 
 class RemoteSilent(GitError):
@@ -24,10 +31,13 @@ class RemoteSilent(GitError):
 
 
 class SilenceLimit:
-    """Watches one git command, which traces its traffic into a pipe. The traces are not kept."""
+    """Watches one git command, which traces its packets into a pipe. The traces are not kept.
 
-    def __init__(self, *, is_upload: bool = False) -> None:
-        self._is_upload = is_upload
+    A fetch or a push needs `--progress`, since the trace leaves out the objects themselves.
+    """
+
+    def __init__(self) -> None:
+        self._upload_seconds = 0.0
         self._is_active = False
 
     def __enter__(self) -> Self:
@@ -42,22 +52,21 @@ class SilenceLimit:
 
     def variables(self) -> dict[str, str]:
         """Return the variables that make git, and Git LFS, show their traffic."""
-        pipe = f"/dev/fd/{self.trace_writer}"
-        variables = {"GIT_TRACE_PACKET": pipe, "GIT_LFS_FORCE_PROGRESS": "1"}
-        if self._is_upload:
-            # A push's progress ends once curl has the data, which may be long before it is sent.
-            variables["GIT_TRACE_CURL"] = pipe
-        return variables
+        return {"GIT_TRACE_PACKET": f"/dev/fd/{self.trace_writer}", "GIT_LFS_FORCE_PROGRESS": "1"}
 
-    def note_activity(self) -> None:
+    def note_output(self, piece: bytes) -> None:
+        """Count what git has printed as activity, and allow time for an upload that it tells of."""
         self._is_active = True
+        for number, unit in _UPLOAD.findall(piece):
+            size = float(number) * _UNITS.get(unit, 1) if number else _BUFFERED_BYTES
+            self._upload_seconds = min(size, _BUFFERED_BYTES) / _SLOW_BYTES_PER_SECOND
 
     async def watch(self, pid: int) -> NoReturn:
         """Raise RemoteSilent once the git with this process id has been silent for too long."""
         # Checks are counted, and not the time, so that a stall of Gofer's own is no silence.
         silent_seconds = 0.0
         used_seconds = 0.0
-        while silent_seconds < SILENT_SECONDS:
+        while silent_seconds < SILENT_SECONDS + self._upload_seconds:
             self._is_active = False
             await asyncio.sleep(_CHECK_SECONDS)
             used_before = used_seconds
@@ -67,11 +76,11 @@ class SilenceLimit:
                 silent_seconds = 0
             else:
                 silent_seconds += _CHECK_SECONDS
-        raise RemoteSilent(f"the remote was silent for {SILENT_SECONDS:g} s")
+        raise RemoteSilent(f"the remote was silent for {silent_seconds:.0f} s")
 
     def _read_trace(self) -> None:
         os.read(self._trace_reader, _PIPE_BYTES)
-        self.note_activity()
+        self._is_active = True
 
 
 def _work_of(pid: int) -> tuple[float, bool]:

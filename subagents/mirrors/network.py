@@ -135,12 +135,7 @@ async def _run_unless_silent(
     host = _host_of(address, settings)
     if is_hanging(host):
         raise _not_answering(address)
-    with SilenceLimit(is_upload=arguments[0] == "push") as silence:
-
-        def consume_as_activity(piece: bytes) -> None:
-            silence.note_activity()
-            consume(piece)
-
+    with SilenceLimit() as silence:
         try:
             output = await run_git(
                 [script("git-transfer.sh"), *arguments],
@@ -151,7 +146,7 @@ async def _run_unless_silent(
                 timeout=settings.mirror_timeout + 1,
                 timeout_advice="check the network, or raise GOFER_MIRROR_TIMEOUT",
                 ok=_ANY_EXIT_CODE,
-                consume=consume_as_activity,
+                consume=consume,
                 silence=silence if address.remote else None,
             )
         except RemoteSilent:

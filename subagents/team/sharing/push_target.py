@@ -50,6 +50,7 @@ class PushTarget:
         moved = [ref for ref in tracked.text.splitlines() if ref in tips and tips[ref] not in known]
         if moved:
             options = (
+                "--progress",
                 "--no-tags",
                 "--no-write-fetch-head",
                 "--no-recurse-submodules",
@@ -76,7 +77,8 @@ class PushTarget:
     async def _push(self, refspec: str) -> None:
         """Push one refspec and nothing else, running no hook. Raise GitError if it is refused."""
         options = ("--no-verify", "--no-follow-tags", "--recurse-submodules=no", "--no-signed")
-        output = await self._git_online("push", "--porcelain", *options, _ALIAS, refspec, ok=(0, 1))
+        command = ("push", "--porcelain", "--progress", *options, _ALIAS, refspec)
+        output = await self._git_online(*command, ok=(0, 1))
         if output.code:
             # The line of a rejected ref starts with "!", and ends with the reason in brackets.
             refusal = re.search(r"^!.*\((.*)\)$", output.text, re.MULTILINE)
@@ -101,14 +103,12 @@ class PushTarget:
         online = replace(
             self.local,
             timeout=max(self.local.timeout, _NETWORK_SECONDS),
-            config={f"remote.{_ALIAS}.url": self.url},
+            # Only objects that are kept as a pack show their progress.
+            config={f"remote.{_ALIAS}.url": self.url, "fetch.unpackLimit": "1"},
         )
         try:
-            if arguments[0] != "ls-remote":
-                return await online.git(*arguments, stdin=stdin, ok=ok)
-            # A listing comes first, and finds a remote that hangs. Transfers show no progress here.
             with SilenceLimit() as silence:
-                return await replace(online, silence=silence).git(*arguments)
+                return await replace(online, silence=silence).git(*arguments, stdin=stdin, ok=ok)
         except GitError as error:
             reason = str(error).replace(self.url, self.remote)
             raise GitError(

@@ -120,6 +120,28 @@ async def test_git_is_not_cut_off_while_it_shows_life(engine, impatient, set_env
         await list_refs(engine, "ssh://127.0.0.1/acme/api")
 
 
+async def test_a_large_upload_gets_time_to_leave_the_buffers(engine, impatient, set_env):
+    progress = "Writing objects: 100% (3/3), 781.50 KiB | 30.00 MiB/s, done."
+    script = f"echo '{progress}' >&2; sleep 0.8; echo 'error: 404' >&2 #"
+    set_env(GIT_SSH_COMMAND=script, GIT_SSH_VARIANT="ssh")
+    impatient(0.5)
+
+    with pytest.raises(GitError, match="no such repository"):
+        await list_refs(engine, "ssh://127.0.0.1/acme/api")
+
+
+def test_share_gives_up_on_a_remote_that_hangs(make_repo, gofer, impatient, set_env, monkeypatch):
+    repo = make_repo("api")
+    repo.git("remote", "add", "origin", "ssh://127.0.0.1/acme/api")
+    repo.git("config", "user.name", "Someone")
+    repo.git("config", "user.email", "someone@example.com")
+    monkeypatch.chdir(repo.path)
+    set_env(GIT_SSH_COMMAND="sleep 60 #", GIT_SSH_VARIANT="ssh")
+    impatient()
+
+    assert "the remote was silent" in gofer("share", "--yes").err
+
+
 async def test_a_log_may_keep_arriving_but_not_stop_half_way(new_context, set_env, impatient):
     async def serve(reader, writer):
         is_whole = b"/whole" in await reader.readuntil(b"\r\n\r\n")
