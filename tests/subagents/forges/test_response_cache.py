@@ -138,3 +138,14 @@ async def test_the_store_stays_within_its_size(engine, files, monkeypatch):
 def test_a_gitlab_address_names_its_project():
     assert repository_in("/api/v4/projects/Acme%2Fteam%2Fapi/issues?a=b") == "acme/team/api"
     assert repository_in("/api/v4/projects/12/pipelines") is None
+
+
+async def test_gitlabs_replies_are_confirmed_after_a_restart(forge, restarted, set_env):
+    set_env(GOFER_FORGES=f"{forge.url}=gitlab", GITLAB_TOKEN="other-key")
+    headers = {"Content-Type": "application/json", "ETag": 'W/"1"'}
+    forge.interfere = lambda request: (200, headers, b'{"username": "gofer"}')
+    assert await (await restarted()).account() == "gofer"
+
+    forge.interfere = lambda request: (304, {}, b"")
+
+    assert await (await restarted()).account() == "gofer"
