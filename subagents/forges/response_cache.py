@@ -19,6 +19,7 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from subagents.base.files import read_regular, remove_tree
+from subagents.secrets.redaction import find_secrets
 from subagents.settings.schema import Settings
 
 _FOLDER = "forge-replies"
@@ -76,13 +77,15 @@ class ResponseCache:
             self._in_memory.popitem(last=False)
 
     def _save(self, url: str, reply: CachedReply, token: str | None) -> bool:
-        """Write a reply that holds no token to its file, and return whether it did. This blocks."""
+        """Write a reply that holds no secret to its file, and return whether it did. This blocks."""
         settings = self._settings
         if settings is None:
             return False
         content = json.dumps(reply.headers).encode() + b"\n" + reply.body
         secrets = [os.fsencode(secret) for secret in (token, *settings.secrets()) if secret]
         if _TOKEN_FIELD.search(content) or any(secret in content for secret in secrets):
+            return False
+        if find_secrets(content.decode(errors="replace")):
             return False
         compressed = zlib.compress(content, level=1)
         try:
