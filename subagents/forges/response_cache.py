@@ -77,7 +77,7 @@ class ResponseCache:
             self._in_memory.popitem(last=False)
 
     def _save(self, url: str, reply: CachedReply, token: str | None) -> bool:
-        """Write a reply that holds no secret to its file, and return whether it did. This blocks."""
+        """Write a reply with no secret to its file, and return whether it did. This blocks."""
         settings = self._settings
         if settings is None:
             return False

@@ -82,7 +82,10 @@ async def test_without_a_folder_to_write_in_replies_stay_in_memory(forge, api, r
     assert statuses(forge) == [200, 304]
 
 
-@pytest.mark.parametrize("field", [{"body": f"Use {TOKEN}"}, {"temp_clone_token": "AAB"}])
+@pytest.mark.parametrize(
+    "field",
+    [{"body": f"Use {TOKEN}"}, {"temp_clone_token": "AAB"}, {"body": "ghp_" + "AAB1b2" * 6}],
+)
 async def test_a_reply_with_a_token_stays_off_the_disk(forge, api, restarted, files, field):
     github = await restarted()
     await github.pulls()
