@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
+# Every command loads this module, and importing `typing` would slow a warm one.
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from bot.discord.client import Gofer
     from subagents.settings import Settings

@@ -8,9 +8,8 @@ import os
 import signal
 import sys
 from collections.abc import Iterator
-from importlib import import_module
 
-from bot.terminal.warm.client import WARM_COMMANDS, run_warm
+from bot.terminal.warm.client import WARM_COMMANDS, likely_folder, may_run_warm, run_in
 
 
 def main() -> None:
@@ -23,13 +22,25 @@ def main() -> None:
         if getattr(sys, name) is None:  # The shell closed the stream, as in `2>&-`.
             setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
     try:
-        code = run_warm(sys.argv[1:])
+        code = _run_warm(sys.argv[1:])
         if code is None:
             code = run(sys.argv[1:])
     except KeyboardInterrupt:  # Ctrl-C came before the command began.
         code = 128 + signal.SIGINT
     gc.freeze()  # This skips the garbage collection at exit, which would only cost time.
     sys.exit(code)
+
+
+def _run_warm(arguments: list[str]) -> int | None:
+    """Run a command in the warm process and return its exit code, or None if nothing was run."""
+    if not may_run_warm(arguments):
+        return None
+    code = run_in(likely_folder(), arguments)
+    if code is not None:
+        return code
+    from bot.terminal.warm.starting import run_elsewhere_or_start
+
+    return run_elsewhere_or_start(arguments)
 
 
 def run(arguments: list[str]) -> int:
@@ -48,6 +59,8 @@ def stay_warm() -> None:
 
 def _load_errands() -> Iterator[None]:
     """Import what the warm commands need, yielding between steps so the caller can stop."""
+    from importlib import import_module
+
     from bot.terminal.commands import load_command
     from subagents.preload import preload
 

@@ -10,7 +10,7 @@ import typer
 from bot.terminal.console.diffs import RepoArgument, named_or_here
 from bot.terminal.console.output import print_note, print_result
 from bot.terminal.console.session import in_context
-from bot.terminal.warm.client import IDLE_SECONDS, is_hook_warm
+from bot.terminal.warm.starting import IDLE_SECONDS, is_hook_warm
 from subagents.base.errors import GoferError, UsageError
 from subagents.base.text import one_line
 from subagents.engine import Context
@@ -74,7 +74,7 @@ def remove(repo: RepoArgument = None) -> None:
 def run(file: Path, timeout: TimeoutOption = _DEFAULT_SECONDS, warm: bool = False) -> None:
     """Propose a commit message in FILE. The hook calls this at the top of the working tree.
 
-    `run_warm` has already acted on --warm.
+    `main` has already acted on --warm.
     """
     signal.alarm(timeout + _GRACE_SECONDS)
     try:

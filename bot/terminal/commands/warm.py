@@ -9,8 +9,8 @@ import typer
 
 from bot.terminal.console.output import print_json, print_result
 from bot.terminal.console.session import JsonFlag, read_settings
-from bot.terminal.warm.address import warm_folder, working_in
-from bot.terminal.warm.client import IDLE_SECONDS
+from bot.terminal.warm.address import WorkingIn, warm_folder
+from bot.terminal.warm.starting import IDLE_SECONDS
 from subagents.base.errors import GoferError
 from subagents.base.locks import is_locked
 
@@ -25,7 +25,7 @@ def status(as_json: JsonFlag = False) -> None:
     """Say whether a warm process is running."""
     processes = [
         {"pid": int(lock.read_text() or 0), "ready": lock.with_suffix(".sock").exists()}
-        for lock in _held_locks(warm_folder(read_settings().home))
+        for lock in _held_locks(Path(warm_folder(read_settings().home)))
     ]
     if as_json:
         print_json({"running": bool(processes), "processes": processes})
@@ -35,13 +35,13 @@ def status(as_json: JsonFlag = False) -> None:
         idle = f"It exits after {IDLE_SECONDS // 60} idle minutes."
         print_result(f"{state} as process {process['pid']}. {idle}")
     if not processes:
-        print_result("Not running. The hook starts it, and with GOFER_WARM=true any errand does.")
+        print_result("Not running. The hook starts it, and so does an errand at a terminal.")
 
 
 @app.command()
 def stop() -> None:
     """End the warm process. Commands under way finish, and the next one starts it again."""
-    locks = _held_locks(warm_folder(read_settings().home))
+    locks = _held_locks(Path(warm_folder(read_settings().home)))
     for lock in locks:
         _stop_process(lock)
     print_result("Stopped." if locks else "It was not running.")
@@ -54,7 +54,7 @@ def _stop_process(lock: Path) -> None:
     """
     moved_lock = lock.replace(lock.with_suffix(".stopping"))
     # A connection wakes the process, which then sees that its lock file is gone.
-    with working_in(lock.parent), socket.socket(socket.AF_UNIX) as connection, suppress(OSError):
+    with WorkingIn(lock.parent), socket.socket(socket.AF_UNIX) as connection, suppress(OSError):
         connection.setblocking(False)
         connection.connect(f"{lock.stem}.sock")
     lock.with_suffix(".sock").unlink(missing_ok=True)
@@ -73,5 +73,5 @@ def _held_locks(folder: Path) -> list[Path]:
     """
     if not folder.is_dir():
         return []
-    with working_in(folder):
+    with WorkingIn(folder):
         return [lock for lock in sorted(folder.glob("*.lock")) if is_locked(lock)]

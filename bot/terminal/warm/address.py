@@ -1,24 +1,24 @@
-"""Which warm process may serve this one, and the private folder in which they meet."""
+"""Which warm process may serve this one, and the private folder in which they meet.
+
+Every command waits for what this imports, so it has no `pathlib`, `re` or `typing`.
+"""
 
 import os
-import re
 import resource
 import socket
-import struct
 import sys
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
-
-from subagents.base.errors import GoferError
 
 READY = b"R"
+# The fork answers a request with one of these.
+ACCEPTED = b"A"
+DECLINED = b"D"
 
 # Python or a library reads these variables once, as it loads, so a fork could not change them.
-_READ_AT_START = re.compile(
-    r"HOME$|PYTHON|LD_|DYLD_|SSL|OPENSSL_|OTEL_P|PYDANTIC_DISABLE|TYPER_"
-    r"|(?:ANTHROPIC|OPENAI)_LOG$"
+_READ_AT_START = ("HOME", "ANTHROPIC_LOG", "OPENAI_LOG")
+_PREFIXES_READ_AT_START = (
+    *("PYTHON", "LD_", "DYLD_", "SSL", "OPENSSL_"),
+    *("OTEL_P", "PYDANTIC_DISABLE", "TYPER_"),
 )
 _LIMITS = (resource.RLIMIT_AS, resource.RLIMIT_CPU, resource.RLIMIT_DATA, resource.RLIMIT_FSIZE)
 _GROUP_AND_OTHERS_BITS = 0o077
@@ -30,7 +30,11 @@ _SOL_LOCAL = 0
 
 def start_variables() -> dict[str, str]:
     """Return the environment variables that a fork could not change after start-up."""
-    return {name: value for name, value in os.environ.items() if _READ_AT_START.match(name)}
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if name in _READ_AT_START or name.startswith(_PREFIXES_READ_AT_START)
+    }
 
 
 def process_fingerprint() -> str:
@@ -51,30 +55,42 @@ def process_fingerprint() -> str:
     return f"{zlib.crc32(ascii(facts).encode()):08x}"
 
 
-def warm_folder(home: Path) -> Path:
+def warm_folder(home: str | os.PathLike[str]) -> str:
     """Return the folder that holds the warm processes' sockets and lock files."""
-    return home / "warm"
+    return os.path.join(os.path.realpath(home), "warm")
 
 
-@contextmanager
-def working_in(folder: Path) -> Iterator[None]:
-    """Make `folder` the current folder for a while, if it is this user's alone.
+class WorkingIn:
+    """Makes a folder the current one for a while, if it is this user's alone.
 
     Sockets are named relative to it, since a socket's path has room for only about a hundred bytes.
     """
-    previous_folder = os.open(".", os.O_RDONLY)
-    try:
-        os.chdir(folder)
+
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        self._folder = folder
+
+    def __enter__(self) -> None:
+        self._previous_folder = os.open(".", os.O_RDONLY)
+        try:
+            os.chdir(self._folder)
+            self._require_private()
+        except BaseException:
+            self.__exit__()
+            raise
+
+    def __exit__(self, *_: object) -> None:
+        os.fchdir(self._previous_folder)
+        os.close(self._previous_folder)
+
+    def _require_private(self) -> None:
         folder_stat = os.stat(".")
         if folder_stat.st_uid != os.geteuid() or folder_stat.st_mode & _GROUP_AND_OTHERS_BITS:
+            from subagents.base.errors import GoferError
+
             raise GoferError(
-                f"Other users own or can access {folder}, so Gofer does not use its warm process, "
-                "and commands start more slowly. Delete that folder."
+                f"Other users own or can access {self._folder}, so Gofer does not use its warm "
+                "process, and commands start more slowly. Delete that folder."
             )
-        yield
-    finally:
-        os.fchdir(previous_folder)
-        os.close(previous_folder)
 
 
 def is_same_user(connection: socket.socket) -> bool:
@@ -84,4 +100,4 @@ def is_same_user(connection: socket.socket) -> bool:
         peer = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _UCRED_BYTES)
     else:
         peer = connection.getsockopt(_SOL_LOCAL, socket.LOCAL_PEERCRED, _XUCRED_BYTES)
-    return bool(struct.unpack_from("II", peer)[1] == os.geteuid())
+    return int.from_bytes(peer[4:8], sys.byteorder) == os.geteuid()

@@ -6,8 +6,8 @@ containers share.
 
 import atexit
 import gc
-import json
 import locale
+import marshal
 import os
 import signal
 import socket
@@ -18,9 +18,10 @@ import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
-from bot.terminal.warm.address import READY, is_same_user, process_fingerprint
+from bot.terminal.warm.address import ACCEPTED, DECLINED, READY, is_same_user, process_fingerprint
+from bot.terminal.warm.starting import wanted_folder
 
 _POLL_SECONDS = 2
 # A command whose client is gone gets this long to end its programs and settle its costs.
@@ -59,7 +60,8 @@ def serve(loading: Iterable[None], run: Callable[[list[str]], int]) -> None:
         except OSError:
             return False
 
-    installed = _installed_files()
+    installed_files = _installed_files()
+    stamps = _stamps_of(installed_files)
     if fingerprint != process_fingerprint():
         return
     for _ in loading:
@@ -76,7 +78,7 @@ def serve(loading: Iterable[None], run: Callable[[list[str]], int]) -> None:
             connection = None
             with suppress(TimeoutError, ConnectionError):
                 connection, _ = listener.accept()
-            if not still_has_lock() or _installed_files() != installed:
+            if not still_has_lock() or _stamps_of(installed_files) != stamps:
                 break
             if connection is None:
                 continue
@@ -96,19 +98,25 @@ def serve(loading: Iterable[None], run: Callable[[list[str]], int]) -> None:
     os._exit(0)
 
 
-def _installed_files() -> list[object]:
-    """Return a value that changes with Python, Gofer's code and the installed libraries."""
+def _installed_files() -> list[str]:
+    """Return the paths of Python and of Gofer's code."""
     paths = [sys.executable, os.environ.get("SSL_CERT_FILE", "")]
     for package in ("bot", "subagents"):
         for folder, folders, files in os.walk(sys.modules[package].__path__[0]):
             folders[:] = [name for name in folders if name != "__pycache__"]
             paths += [f"{folder}/{name}" for name in files if name.endswith(".py")]
+    return paths
+
+
+def _stamps_of(files: list[str]) -> list[object]:
+    """Return a value that changes with any of the files, and with the installed libraries."""
+    paths = list(files)
     for folder in sys.path:
         with suppress(OSError):
             # Each installed library has a `.dist-info` or `.egg-info` entry.
             paths += [f"{folder}/{name}" for name in os.listdir(folder) if name.endswith("-info")]
     stamps: list[object] = []
-    for path in sorted(paths):
+    for path in paths:
         with suppress(OSError):
             stat = os.stat(path)
             stamps.append((path, stat.st_ino, stat.st_size, stat.st_mtime_ns))
@@ -140,11 +148,13 @@ def _run_for_client(
         connection.sendall(READY)
         descriptors = socket.recv_fds(connection, len(READY), _DESCRIPTOR_COUNT)[1]
         messages = connection.makefile("rb")
-        request_line = messages.readline()
-        if not request_line.endswith(b"\n"):  # The client left before its request was complete.
-            os._exit(1)
-        _become_caller(request_line, descriptors)
-    except (OSError, ValueError):
+        own_folder = os.getcwd()
+        _become_caller(marshal.load(messages), descriptors)
+        is_wanted = wanted_folder(sys.argv[1:]) == own_folder
+        connection.sendall(ACCEPTED if is_wanted else DECLINED)
+    except (OSError, ValueError, EOFError):  # The client left before its request was complete.
+        os._exit(1)
+    if not is_wanted:
         os._exit(1)
     exit_hooks.append(report_exit_code)
     try:
@@ -154,9 +164,8 @@ def _run_for_client(
         code = 128 + signal.SIGINT
 
 
-def _become_caller(line: bytes, descriptors: list[int]) -> None:
+def _become_caller(request: dict[str, Any], descriptors: list[int]) -> None:
     """Take on the client's folder, streams, arguments, environment and signal handling."""
-    request = json.loads(line)
     *streams, folder = descriptors
     os.fchdir(folder)
     for number, name in enumerate(("stdin", "stdout", "stderr")):

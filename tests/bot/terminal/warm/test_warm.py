@@ -22,6 +22,8 @@ DRAFT = {"type": "fix", "subject": "retry the café's hooks"}
 TELLING = """
 import atexit, sys
 from bot.terminal.app import main
+from bot.terminal.warm import client
+client.CONNECT_SECONDS = 5
 where = lambda: "COLD" if "bot.terminal.dispatch" in sys.modules else "WARM"
 atexit.register(lambda: print(where(), file=sys.stderr))
 """
@@ -119,6 +121,27 @@ def test_one_process_serves_every_caller_as_a_cold_run_would(
     assert "nothing to read" in call("summarize", stdin=theirs)[2]
     os.close(ours), os.close(theirs)
 
+    # Unasked, it serves a person at a terminal, and neither a script nor CI.
+    (home / "gofer.toml").unlink()
+    loaded = "atexit.register(lambda: print(*sys.modules, file=open('loaded', 'w')))"
+    for variables, is_at_terminal, where in [
+        ({}, True, "WARM"),
+        ({"CI": "1"}, True, "COLD"),
+        ({}, False, "COLD"),
+    ]:
+        pretend = "sys.stderr = open(os.dup(2), 'w'); os.dup2(0, 2)" if is_at_terminal else ""
+        ours, theirs = pty.openpty()
+        before = f"import os; {loaded}; {pretend}"
+        ran = call("gitstatus", env={"CI": ""} | variables, stdin=theirs, before=before, cwd=first)
+        os.close(ours), os.close(theirs)
+        modules = (first / "loaded").read_text().split()
+        assert (ran[::3], "subagents" in modules) == ((0, where), where == "COLD")
+    (home / "gofer.toml").write_text("warm = true\n")
+
+    # A home that only a settings file names is found too.
+    (first / ".env").write_text(f"GOFER_HOME={home}\n")
+    assert call("gitstatus", env={"GOFER_HOME": ""}, cwd=first)[::3] == (0, "WARM")
+
     # The hook's commit has an index of its own, which the next caller does not get.
     gofer("hook", "install")
     api.write({"README.md": "Only this.\n"}).git("commit", "README.md", env={"GIT_EDITOR": "true"})
@@ -156,7 +179,7 @@ def test_one_process_serves_every_caller_as_a_cold_run_would(
 
     # One that does not answer is passed over.
     os.kill(pid, signal.SIGSTOP)
-    passed_over = call("gitstatus")
+    passed_over = call("gitstatus", before="client.CONNECT_SECONDS = 0.1")
     os.kill(pid, signal.SIGCONT)
     assert passed_over[::3] == (0, "COLD")
 
@@ -188,7 +211,7 @@ def test_the_hook_starts_it_over_a_stale_socket_and_it_exits_when_idle(
     with socket.socket(socket.AF_UNIX) as stale:
         stale.bind(f"{lock.stem}.sock")
 
-    impatient = "from bot.terminal.warm import client; client.IDLE_SECONDS = 0.1"
+    impatient = "from bot.terminal.warm import starting; starting.IDLE_SECONDS = 0.1"
     assert call(*hook, cwd=api.path, before=impatient)[::3] == (0, "COLD")
 
     assert len(processes()) == 1
