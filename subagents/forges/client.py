@@ -14,7 +14,7 @@ import aiohttp
 
 from subagents.base.http import UNREACHABLE
 from subagents.base.text import one_line, shorten
-from subagents.forges.connection import Connection, Response
+from subagents.forges.connection import ForgeConnection, Response
 from subagents.forges.facts import ForgeError
 from subagents.forges.kind import ForgeHost
 from subagents.forges.response_cache import CachedReply, ResponseCache, repository_in
@@ -27,10 +27,10 @@ _REFUSAL_SECONDS = 3600
 _CACHED_HEADERS = ("etag", "content-type", "link")
 
 
-class Sender:
+class RequestSender:
     """The part of gidgethub's and gidgetlab's classes that each leaves to its user."""
 
-    connection: Connection
+    connection: ForgeConnection
     # The libraries' own caches are not used, since they would read the disk on the event loop.
     responses: ResponseCache
 
@@ -91,7 +91,7 @@ class Client(ABC):
 
     def __init__(self, site: ForgeHost) -> None:
         self.site = site
-        self.connection = Connection(site)
+        self.connection = ForgeConnection(site)
         self.refusals = Refusals()
 
     @abstractmethod

@@ -33,7 +33,7 @@ _IDLE_SECONDS = 150
 Response = tuple[int, Mapping[str, str], bytes]
 
 
-class Connection:
+class ForgeConnection:
     """Sends requests to one forge, and to no other host."""
 
     def __init__(self, site: ForgeHost) -> None:

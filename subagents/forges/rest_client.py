@@ -7,12 +7,12 @@ from typing import Any
 import gidgethub
 from gidgethub.abc import GitHubAPI
 
-from subagents.forges.client import Client, Sender
+from subagents.forges.client import Client, RequestSender
 from subagents.forges.kind import ForgeHost
 from subagents.forges.response_cache import ResponseCache
 
 
-class _Gidgethub(Sender, GitHubAPI):
+class _Gidgethub(RequestSender, GitHubAPI):
     pass
 
 

@@ -9,15 +9,15 @@ from typing import Literal
 
 from subagents.git import silence
 
-Service = Literal["git", "api"]
+ForgeService = Literal["git", "api"]
 
 _REMEMBERED_SECONDS = 45
 
 # This is the process's and not an engine's, because git runs where there is no engine.
-_timeouts: dict[str, list[tuple[Service, float]]] = defaultdict(list)
+_timeouts: dict[str, list[tuple[ForgeService, float]]] = defaultdict(list)
 
 
-def note_timeout(host: str, service: Service) -> None:
+def note_timeout(host: str, service: ForgeService) -> None:
     """Record that a read got no answer. For a forge, `host` is its `ForgeHost.root`.
 
     A write is never recorded, because the read that looks for its result must still be sent.
@@ -25,7 +25,7 @@ def note_timeout(host: str, service: Service) -> None:
     _timeouts[host] = [*_recent_timeouts(host), (service, time.monotonic())]
 
 
-def note_answer(host: str, service: Service) -> None:
+def note_answer(host: str, service: ForgeService) -> None:
     """Forget the timeouts of a service that has answered. The other service may still hang."""
     _timeouts[host] = [(other, at) for other, at in _timeouts[host] if other != service]
 
@@ -42,6 +42,6 @@ def forget_timeouts() -> None:
     _timeouts.clear()
 
 
-def _recent_timeouts(host: str) -> list[tuple[Service, float]]:
+def _recent_timeouts(host: str) -> list[tuple[ForgeService, float]]:
     oldest = time.monotonic() - _REMEMBERED_SECONDS
     return [(service, at) for service, at in _timeouts[host] if at > oldest]

@@ -6,12 +6,12 @@ from typing import Any
 from gidgetlab.abc import GitLabAPI
 from gidgetlab.exceptions import HTTPException
 
-from subagents.forges.client import Client, Sender
+from subagents.forges.client import Client, RequestSender
 from subagents.forges.kind import ForgeHost
 from subagents.forges.response_cache import ResponseCache
 
 
-class _Gidgetlab(Sender, GitLabAPI):
+class _Gidgetlab(RequestSender, GitLabAPI):
     pass
 
 

@@ -22,7 +22,7 @@ class _Row(NamedTuple):
 
 
 @dataclass(frozen=True)
-class FileDiff:
+class FilePatch:
     """One file's changes. GitLab leaves out the `lines` of a very large diff."""
 
     old_path: str
@@ -58,12 +58,12 @@ class FileDiff:
                 new_line += 1
 
 
-async def read_diffs(project: Project, base: str, head: str) -> dict[str, FileDiff]:
+async def read_diffs(project: Project, base: str, head: str) -> dict[str, FilePatch]:
     """Return what changed between two commits, by each file's new path."""
 
-    def read(comparison: Json) -> dict[str, FileDiff]:
+    def read(comparison: Json) -> dict[str, FilePatch]:
         return {
-            file["new_path"]: FileDiff(file["old_path"], file["diff"].split("\n"))
+            file["new_path"]: FilePatch(file["old_path"], file["diff"].split("\n"))
             for file in comparison["diffs"]
         }
 

@@ -29,7 +29,7 @@ from subagents.forges.forge import MOST_COMMITS, MOST_ISSUES
 from subagents.forges.gitlab import approvals, pipelines
 from subagents.forges.gitlab.client import GitLabClient
 from subagents.forges.gitlab.job_logs import script_part
-from subagents.forges.gitlab.notes import Notes
+from subagents.forges.gitlab.notes import ProjectNotes
 from subagents.forges.gitlab.project import Project, username_of
 from subagents.forges.gitlab.quick_actions import as_plain_text, as_written
 from subagents.forges.pages import RunPage
@@ -60,7 +60,7 @@ class GitLab:
         self._remote = remote
         self._project = Project(client, remote)
         self._path = self._project.path
-        self._notes = Notes(self._project)
+        self._notes = ProjectNotes(self._project)
         self._may_write: dict[str, bool] = {}
 
     async def account(self) -> str | None:

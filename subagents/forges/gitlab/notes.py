@@ -6,21 +6,21 @@ from datetime import UTC, datetime, timedelta
 
 from subagents.forges.client import Json, parse_time, unless_refused
 from subagents.forges.facts import Comment, ForgeError, Issue, LineComment, ReviewThread
-from subagents.forges.gitlab.diffs import FileDiff, read_diffs
+from subagents.forges.gitlab.diffs import FilePatch, read_diffs
 from subagents.forges.gitlab.project import Project, username_of
 from subagents.forges.gitlab.quick_actions import as_plain_text, as_written
 
 _IS_PULL = {"MergeRequest": True, "Issue": False}
 
 
-class Notes:
+class ProjectNotes:
     """Reads and writes one project's notes."""
 
     def __init__(self, project: Project) -> None:
         self._project = project
         self._client = project.client
         # The diffs that have been read, by their two commits.
-        self._diffs: dict[tuple[str, str], dict[str, FileDiff]] = {}
+        self._diffs: dict[tuple[str, str], dict[str, FilePatch]] = {}
 
     async def of(self, issue: Issue) -> list[Comment]:
         """Return what people wrote on an issue or a merge request, oldest first."""
@@ -78,7 +78,7 @@ class Notes:
             raise ForgeError(f"GitLab is still taking in a push to !{number}. Try again.")
         diffs = await self._diffs_between(commits["base_sha"], sha)
         for comment in comments:
-            diff = diffs.get(comment.path) or FileDiff(comment.path, [])
+            diff = diffs.get(comment.path) or FilePatch(comment.path, [])
             position = {name: commits[name] for name in ("base_sha", "start_sha", "head_sha")}
             position |= {
                 "position_type": "text",
@@ -130,7 +130,7 @@ class Notes:
             hunk=hunk,
         )
 
-    async def _diffs_between(self, base: str, head: str) -> dict[str, FileDiff]:
+    async def _diffs_between(self, base: str, head: str) -> dict[str, FilePatch]:
         if (base, head) not in self._diffs:
             self._diffs[base, head] = await read_diffs(self._project, base, head)
         return self._diffs[base, head]

@@ -22,7 +22,7 @@ _EVENTS = {"push": "push", "merge_request_event": "pull_request", "external": No
 
 
 @dataclass(frozen=True, kw_only=True)
-class Pipeline:
+class CiPipeline:
     """A pipeline. That of a fork's merge request may belong to the fork's project."""
 
     id: int
@@ -50,7 +50,7 @@ class PipelineJob(CiJob):
 
 
 @dataclass(frozen=True)
-class Result:
+class JobResult:
     """The check for one part of a pipeline. Only a job that runs a script has a `job`."""
 
     id: int
@@ -58,7 +58,7 @@ class Result:
     job: PipelineJob | None = None
 
 
-async def results_of_commit(project: Project, sha: str) -> list[Result]:
+async def results_of_commit(project: Project, sha: str) -> list[JobResult]:
     """Return the jobs and external statuses of a commit's newest pipeline for each ref and cause.
 
     If a merge request is at that commit, its own pipeline replaces older jobs of the same names.
@@ -86,7 +86,7 @@ async def results_of_commit(project: Project, sha: str) -> list[Result]:
     return combined
 
 
-async def results_of(project: Project, pipeline: Pipeline, prefix: str = "") -> list[Result]:
+async def results_of(project: Project, pipeline: CiPipeline, prefix: str = "") -> list[JobResult]:
     """Return the latest try of each job, in a pipeline and in its children."""
     jobs, triggers = await together(
         project.client.get_all(f"{pipeline.path}/jobs", dict),
@@ -132,8 +132,8 @@ async def set_status(project: Project, sha: str, status: CommitStatus) -> str | 
     return None
 
 
-def read_pipeline(pipeline: Json) -> Pipeline:
-    return Pipeline(
+def read_pipeline(pipeline: Json) -> CiPipeline:
+    return CiPipeline(
         id=int(pipeline["id"]),
         project_id=int(pipeline["project_id"]),
         sha=pipeline["sha"],
@@ -158,7 +158,7 @@ def read_named_job(job: Json) -> PipelineJob:
     )
 
 
-async def _head_pipeline(project: Project, sha: str) -> Pipeline | None:
+async def _head_pipeline(project: Project, sha: str) -> CiPipeline | None:
     """Return the pipeline of the open merge request whose last commit is `sha`, if there is one.
 
     It may have run in a fork, or on a trial merge, and is then not among the commit's own.
@@ -180,7 +180,7 @@ async def _is_trial_merge_of(project: Project, pipeline: Json, sha: str) -> bool
     return await project.client.get_one(path, lambda commit: sha in commit["parent_ids"])
 
 
-async def _with_statuses(project: Project, pipeline: Pipeline) -> list[Result]:
+async def _with_statuses(project: Project, pipeline: CiPipeline) -> list[JobResult]:
     """Return the jobs of one pipeline, and the statuses that were added to it."""
     path = f"/projects/{pipeline.project_id}/repository/commits/{pipeline.sha}/statuses"
     results, statuses = await together(
@@ -196,11 +196,13 @@ async def _with_statuses(project: Project, pipeline: Pipeline) -> list[Result]:
             state = _state_of(status, pipeline)
             # GitLab picks a status's pipeline, so what started that says nothing about it.
             check = CommitCheck(status["name"], state, status.get("description") or "")
-            results.append(Result(status["id"], check))
+            results.append(JobResult(status["id"], check))
     return _with_own_result(pipeline, results, "pipeline")
 
 
-def _with_own_result(pipeline: Pipeline, results: Sequence[Result], name: str) -> list[Result]:
+def _with_own_result(
+    pipeline: CiPipeline, results: Sequence[JobResult], name: str
+) -> list[JobResult]:
     """Add a check for the pipeline itself if no job accounts for its status, as with bad YAML."""
     state = _STATES.get(pipeline.status, "running")
     states = {result.check.state for result in results}
@@ -208,10 +210,10 @@ def _with_own_result(pipeline: Pipeline, results: Sequence[Result], name: str) -
     if state is None or is_accounted_for or (state == "running" and "failing" in states):
         return list(results)
     report = "The pipeline itself failed. Its page says why." if state == "failing" else ""
-    return [*results, Result(0, pipeline.check(name, state, report))]
+    return [*results, JobResult(0, pipeline.check(name, state, report))]
 
 
-def _read_job(job: Json, pipeline: Pipeline, prefix: str) -> Result:
+def _read_job(job: Json, pipeline: CiPipeline, prefix: str) -> JobResult:
     name = prefix + job["name"]
     state = _state_of(job, pipeline)
     reason = (job.get("failure_reason") or "").replace("_", " ")
@@ -224,10 +226,10 @@ def _read_job(job: Json, pipeline: Pipeline, prefix: str) -> Result:
         step=None,
         project_id=pipeline.project_id,
     )
-    return Result(job["id"], pipeline.check(name, state, reason), with_log)
+    return JobResult(job["id"], pipeline.check(name, state, reason), with_log)
 
 
-def _state_of(job: Json, pipeline: Pipeline) -> CheckState | None:
+def _state_of(job: Json, pipeline: CiPipeline) -> CheckState | None:
     """Return what a job says about its commit. One that may fail can only say that it passed."""
     status = job["status"]
     state = _STATES.get(status, "running")

@@ -19,7 +19,11 @@ def _settings_first(request, sandbox, model):
     configure(write=True, test=TEST)
 
 
-@pytest.mark.parametrize("kind", ["mirror", "checkout that is never fetched"])
+@pytest.mark.parametrize(
+    ("project", "kind"),
+    [("gitea", "mirror"), ("gitlab", "mirror"), ("github", "checkout that is never fetched")],
+    indirect=["project"],
+)
 async def test_from_a_red_alert_to_a_revert(project, model, team, workspace, kind):
     project.status("main", "unit", "success")
     if kind == "mirror":

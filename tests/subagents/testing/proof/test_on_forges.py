@@ -23,6 +23,8 @@ def test_it_is_one_status_and_one_comment_that_follows_each_push(mirrored, gofer
     mirrored.protect(checks=["gofer/proof"])
     number = propose(mirrored, "fix", FIXED)
     first = mirrored.repo.git("rev-parse", "fix")
+    if is_on_gitlab(mirrored):  # There the status joins the pipeline that must succeed.
+        mirrored.pipeline("fix", {"unit": "success"})
 
     gofer("prove", "--changes", f"#{number}", "--post")
     [comment] = mirrored.comments_by_gofer(number)
@@ -31,6 +33,8 @@ def test_it_is_one_status_and_one_comment_that_follows_each_push(mirrored, gofer
     assert not mirrored.can_merge(number)
 
     second = push_to(mirrored, "fix", PROVEN)
+    if is_on_gitlab(mirrored):
+        mirrored.pipeline("fix", {"unit": "success"})
     posted = gofer("prove", "--changes", f"#{number}", "--post", "--json").json
     again = gofer("prove", "--changes", f"#{number}", "--post", "--json").json
 
@@ -49,6 +53,7 @@ def test_only_a_pull_request_can_be_posted_and_only_with_writing_on(on_github, g
     assert "write = true" in gofer("prove", "--changes", f"#{number}", "--post").err
 
 
+@pytest.mark.parametrize("project", ["github", "gitlab"], indirect=True)
 def test_it_is_tested_with_the_other_pull_requests(mirrored, gofer):
     number = propose(mirrored, "fix", PROVEN)
     relies = propose(mirrored, "relies", {"test_down.py": suite(down="assert app.refund(1) == 0")})
