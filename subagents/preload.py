@@ -65,19 +65,37 @@ def preload() -> Iterator[None]:
             import_module(name)
         yield
     _build_caches()
+    yield
+    with suppress(ImportError):
+        _build_reply_types()
 
 
 def _build_caches() -> None:
-    """Build what is built on first use: the ORM's mappers, the prices and the secret patterns."""
+    """Build what is built on first use: the ORM's mappers, prices, TLS and the secret patterns."""
+    from genai_prices.data_snapshot import get_snapshot
     from sqlalchemy.orm import configure_mappers
 
     from subagents.runner.prices import price
+    from subagents.runner.providers import tls_context
     from subagents.secrets.shapes import SHAPES
     from subagents.secrets.sieve import sift
     from subagents.settings.model_names import ModelName
 
     configure_mappers()
     price(ModelName("openai", "gpt-4o-mini"), 1, 1)
+    with suppress(LookupError):  # An unknown address compiles the pattern of every provider.
+        get_snapshot().find_provider(None, None, "https://unknown.invalid")
+    tls_context()
     sift("")
     for shape in SHAPES:
         _ = shape.pattern
+
+
+def _build_reply_types() -> None:
+    """Have the providers' SDKs build the types of their streams, as for a first reply."""
+    from anthropic._models import construct_type
+    from anthropic.types.beta import BetaRawMessageStreamEvent
+    from openai.types.chat import ChatCompletionChunk
+
+    construct_type(value={"type": "message_stop"}, type_=BetaRawMessageStreamEvent)
+    ChatCompletionChunk.model_rebuild()

@@ -1,6 +1,9 @@
 """Clients for the providers' APIs. Each SDK is imported only when its provider is used."""
 
+import os
+import ssl
 import warnings
+from functools import cache
 from typing import Any
 
 import httpx2
@@ -51,11 +54,23 @@ def address_of(model: ModelName, settings: Settings) -> str:
     return settings.openai_base_url or "https://api.openai.com/v1"
 
 
+def tls_context() -> ssl.SSLContext:
+    """Return the TLS settings that all clients share, since reading the certificates is slow."""
+    return _tls_context_for(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
+
+
+@cache
+def _tls_context_for(*_variables: str | None) -> ssl.SSLContext:
+    return httpx2.create_ssl_context()
+
+
 def http_client(address: str) -> httpx2.AsyncClient:
     """Create a client that reaches `address` through the operator's proxy, if any. This blocks."""
     proxy = proxy_for(address)
     transport = httpx2.AsyncHTTPTransport(
-        proxy=proxy.url if proxy else None, limits=httpx2.Limits(max_keepalive_connections=100)
+        verify=tls_context(),
+        proxy=proxy.url if proxy else None,
+        limits=httpx2.Limits(max_keepalive_connections=100),
     )
     return httpx2.AsyncClient(transport=transport, follow_redirects=True)
 

@@ -11,6 +11,7 @@ import marshal
 import os
 import signal
 import socket
+import ssl
 import sys
 import tempfile
 import threading
@@ -99,8 +100,8 @@ def serve(loading: Iterable[None], run: Callable[[list[str]], int]) -> None:
 
 
 def _installed_files() -> list[str]:
-    """Return the paths of Python and of Gofer's code."""
-    paths = [sys.executable, os.environ.get("SSL_CERT_FILE", "")]
+    """Return the paths of Python, of the trusted certificates and of Gofer's code."""
+    paths = [sys.executable, ssl.get_default_verify_paths().cafile or ""]
     for package in ("bot", "subagents"):
         for folder, folders, files in os.walk(sys.modules[package].__path__[0]):
             folders[:] = [name for name in folders if name != "__pycache__"]
