@@ -93,9 +93,9 @@ def by_size(server, repos, aicommits, env):
 
 
 @contextmanager
-def warm_process(repo, env):
+def warm_process(folder, env):
     def gofer(*arguments):
-        return subprocess.check_output([GOFER, *arguments], cwd=repo.path, env=env)
+        return subprocess.check_output([GOFER, *arguments], cwd=folder, env=env)
 
     gofer("gitstatus")
     try:
@@ -118,7 +118,7 @@ def start_up(server, repo, clean, aicommits, env):
         "Gofer, cached answer": ([GOFER, "commit-msg"], repo, claude),
         "Gofer, nothing to commit": ([GOFER, "commit-msg"], clean, claude),
     }
-    with warm_process(repo, env | warm):
+    with warm_process(repo.path, env | warm):
         rounds = [[run(server, *case)[0] for case in cases.values()] for _ in range(9)]
     times = [median(column) for column in zip(*rounds, strict=True)]
     print("\n| Whole command, 1 KB | Time | Ratio |\n|---|--:|--:|")

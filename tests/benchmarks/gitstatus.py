@@ -14,6 +14,7 @@ from statistics import median
 
 from subagents.core.caller import Caller
 from subagents.errands.git_status import ERRAND, StatusRequest
+from tests.benchmarks.diffs import GOFER, warm_process
 from tests.support.repos import Repo
 from tests.support.team import running_team, shown
 
@@ -129,10 +130,13 @@ def whole_commands(workspace, gita):
     env = os.environ | {"GITA_PROJECT_HOME": f"{workspace}-gita"}
     options = {"env": env, "check": True, "capture_output": True, "cwd": workspace}
     subprocess.run([gita, "add", *workspace.iterdir()], **options)
-    commands = ([Path(sys.executable).with_name("gofer"), "gitstatus"], [gita, "ll"])
-    rounds = [
-        [timed(subprocess.run, one, **options) for one in commands] for _ in range(ROUNDS + 1)
-    ]
+    warm = options | {"env": env | {"GOFER_WARM": "true"}}
+    cases = [([gita, "ll"], options), ([GOFER, "gitstatus"], options), ([GOFER, "gitstatus"], warm)]
+    with warm_process(workspace, warm["env"]):
+        rounds = [
+            [timed(subprocess.run, command, **how) for command, how in cases]
+            for _ in range(ROUNDS + 1)
+        ]
     return map(median, zip(*rounds[1:], strict=True))
 
 
@@ -147,14 +151,13 @@ def main(root):
     gita = install_gita(root / "gita")
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     os.environ |= {"GOFER_HOME": str(root / "home"), "GOFER_GUILD_IDS": "*"}
-    print("| Repositories | Floor | The errand | `/gitstatus` | `gita ll` | `gofer gitstatus` |")
-    print("|---|--:|--:|--:|--:|--:|")
+    print("| Repositories | Floor | The errand | `/gitstatus` | `gita ll` | Cold | Warm |")
+    print("|---|--:|--:|--:|--:|--:|--:|")
     crowds = {}
     for name, workspace in build(root).items():
         os.environ["GOFER_WORKSPACE"] = str(workspace)
         times, crowds[name] = asyncio.run(in_the_bot(workspace))
-        ours, theirs = whole_commands(workspace, gita)
-        print(f"| {name} | {cells(*times)} | {cells(theirs, ours)} |")
+        print(f"| {name} | {cells(*times)} | {cells(*whole_commands(workspace, gita))} |")
     seconds, stall = crowds["200"]
     print(
         f"\n100 at once on 200: answered in {seconds:.2f} s; longest stall {stall * 1000:.0f} ms."
