@@ -75,10 +75,21 @@ check_unborn() {
     fi
 }
 
-# Prints the numbers of files and lines that differ from the commit or tree $1.
+# Prints the numbers of files and lines that differ from the commit or tree $base. If $status has
+# only a few plain entries, git is given their paths, which spares it a second look at every file.
 diffstat() {
-    exec git -c core.fsmonitor=false diff-index --shortstat --find-renames --no-ext-diff \
-        --no-textconv "$1" --
+    set --
+    while IFS= read -r entry; do
+        case $entry in
+            [2u]' '* | '1 '*'"'*) set --; break ;;
+            '1 '*) set -- "$@" "${entry#* * * * * * * * }" ;;
+        esac
+        if [ $# -gt 50 ]; then set --; break; fi
+    done <<END
+$status
+END
+    exec git -c core.fsmonitor=false --literal-pathspecs diff-index --shortstat --find-renames \
+        --no-ext-diff --no-textconv "$base" -- "$@"
 }
 
 case ${1-} in
@@ -126,7 +137,7 @@ esac
 # Count lines only if a tracked file changed: its status line starts with 1, 2 or u.
 case $status in
     *"$newline"[12u]' '*)
-        if lines=$(diffstat "$base"); then
+        if lines=$(diffstat); then
             echo "# diffstat $lines"
         else
             is_partial_clone || exit 128

@@ -279,3 +279,16 @@ def test_the_script_runs_by_hand(make_repo):
 
     assert "# branch.head main\n" in printed
     assert "2 insertions(+), 1 deletion(-)" in printed
+
+
+@pytest.mark.parametrize(
+    "names",
+    [["a  b ", "*", ":x", "-rf", "$(id)"], ['"quoted"', "plain"], [f"{n}" for n in range(60)]],
+)
+async def test_lines_are_counted_in_files_of_any_name_and_number(names, make_repo, statuses):
+    api = make_repo("api", dict.fromkeys([*names, "untouched"], "one\n"))
+    api.write(dict.fromkeys(names, "one\ntwo\n"))
+
+    status = (await statuses())["api"]
+
+    assert (status.insertions, status.changed_files) == (len(names), len(names))
