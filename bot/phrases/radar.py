@@ -11,7 +11,7 @@ from subagents.base.text import count, one_line
 from subagents.git.snapshots import Snapshot
 from subagents.mirrors.status import MirrorStatus
 from subagents.radar.groups import OverlapGroup, group_overlaps
-from subagents.radar.results import UncheckedWork
+from subagents.radar.results import CrowdedFile, UncheckedWork
 
 if TYPE_CHECKING:
     from subagents.radar.report import RadarReport
@@ -31,17 +31,21 @@ def headline(report: RadarReport) -> str:
     if not (report.compared or report.conflicts):
         return "Nothing could be checked" if report.unchecked else "Nothing to compare"
     # `bots` is how many of a conflict's two sides belong to a bot.
-    among_people = sum(overlap.bots == 0 for overlap in report.conflicts)
-    with_bots = sum(overlap.bots == 1 for overlap in report.conflicts)
+    among_people = sum(overlap.bots == 0 for overlap in report.listed_conflicts)
+    with_bots = sum(overlap.bots == 1 for overlap in report.listed_conflicts)
+    has_crowded_conflicts = any(overlap.crowded for overlap in report.conflicts)
     parts = []
     if among_people:
         parts.append(count(among_people, "conflict"))
     if with_bots:
         number = f"{with_bots:,}" if among_people else count(with_bots, "conflict")
         parts.append(f"{number} with bots' branches")
+    if has_crowded_conflicts:
+        start = "more" if parts else "Conflicts"
+        parts.append(f"{start} where many branches change one file")
     if report.unchecked:
         parts.append(f"{len(report.unchecked):,} not checked")
-    if not (among_people or with_bots):
+    if not (among_people or with_bots or has_crowded_conflicts):
         all_clear = "the rest has no conflicts" if report.unchecked else "No conflicts"
         parts.append(f"{all_clear} except among bots" if report.conflicts else all_clear)
     if report.clean:
@@ -64,7 +68,7 @@ def coverage(report: RadarReport) -> str:
         is_idle = report.repos and not report.unchecked
         return f"No branch or snapshot is in progress in {where}." if is_idle else ""
     compared = count(report.compared, "branch or snapshot", "branches and snapshots")
-    among_bots = sum(overlap.is_among_bots for overlap in report.conflicts)
+    among_bots = sum(overlap.is_among_bots for overlap in report.listed_conflicts)
     left_out = f" Not listed: {count(among_bots, 'conflict')} among bots." if among_bots else ""
     return f"Compared {compared} in {where}.{left_out}"
 
@@ -81,7 +85,9 @@ def bots_branches(group: OverlapGroup, most: int = 3) -> str:
 
 
 def unchecked(skipped: UncheckedWork) -> str:
-    """Say which repository or branch the radar could not check, and why."""
+    """Say which repository, branch or file the radar could not check, and why."""
+    if isinstance(skipped, CrowdedFile):
+        return f"Partly checked: {skipped.name} in {skipped.repo}: {skipped.reason}"
     subject = f"{skipped.name} in {skipped.repo}" if skipped.ref else skipped.repo
     files = f" ({short_list(skipped.files)})" if skipped.files else ""
     return f"Not checked: {subject}: {skipped.reason}{files}"
@@ -102,7 +108,10 @@ def unseen(report: RadarReport, most: int) -> list[str]:
 def whole_report(report: RadarReport, *, with_clean: bool) -> list[str]:
     """Return a radar report as lines of plain text, with clean overlaps if wanted."""
     lines = [headline(report)]
-    for group in group_overlaps(report.overlaps if with_clean else report.conflicts):
+    overlaps = report.listed_conflicts
+    if with_clean:
+        overlaps += report.clean
+    for group in group_overlaps(overlaps):
         line = group.line
         lines.append(f"{kind_of(group)} with {line.name} ({line.about}) in {group.repo}")
         for other, files in group.people.items():

@@ -10,6 +10,7 @@ from subagents.radar.ancestry import Ancestry, read_ancestry
 from subagents.radar.attributes import MergeAttributes
 from subagents.radar.findings import LineStack, build_findings
 from subagents.radar.footprints import meeting_pairs
+from subagents.radar.groups import FileGroups, group_by_crowded_file
 from subagents.radar.results import ScanFindings, UncheckedWork, WorkLine
 from subagents.radar.scratch import TrialRepository
 from subagents.radar.trials import MergeSide, Pairing, TrialMerges
@@ -39,6 +40,7 @@ class Comparison:
         # By ref, the base branches that a line shares commits with, the closest first, and where
         # it left each.
         self._cut_from: dict[str, dict[WorkLine, str]] = {}
+        self._file_groups = FileGroups()
 
     async def run(
         self, default: WorkLine, lines: Sequence[WorkLine], only: str | None
@@ -51,6 +53,9 @@ class Comparison:
         tried = [line for line in lines if line.tip in with_default]
         unmerged = [line for line in tried if _adds_work(with_default[line.tip])]
         await self._read_ancestry(default, unmerged)
+        if not only:  # One line has few enough pairs for all of them to be tried.
+            files = {line.ref: self._sides[line.tip].footprint.files for line in unmerged}
+            self._file_groups = await asyncio.to_thread(group_by_crowded_file, files)
 
         pairings = await self._pairings_off_default(default, unmerged)
         pairings |= await self._pairings_on_default(default, unmerged)
@@ -63,7 +68,9 @@ class Comparison:
                 verdicts[pair] = verdict
 
         stacks = await self._build_stacks(unmerged)
-        findings = await asyncio.to_thread(build_findings, self._repo, stacks, verdicts)
+        findings = await asyncio.to_thread(
+            build_findings, self._repo, stacks, verdicts, self._file_groups
+        )
         unchecked = filter(None, map(self._as_unchecked, lines))
         return replace(
             findings,
@@ -153,7 +160,13 @@ class Comparison:
     ) -> dict[LinePair, Pairing]:
         """Pair the lines that will meet on the default branch, whichever lands first."""
         sides = [self._sides[line.tip] for line in lines]
-        index_pairs = await asyncio.to_thread(meeting_pairs, [side.footprint for side in sides])
+        footprints = [side.footprint for side in sides]
+        crowded = self._file_groups.refs_by_path
+        index_pairs = await asyncio.to_thread(meeting_pairs, footprints, crowded)
+        indexes = {line.ref: index for index, line in enumerate(lines)}
+        for refs in sorted(self._file_groups.sample(), key=sorted):
+            first, second = sorted(indexes[ref] for ref in refs)
+            index_pairs.append((first, second))
         attributes = await self._trials.attributes_once_landed(sides, default.tip)
         for index, side in enumerate(sides):
             # A line that changes `.gitattributes` can make any other line's merge conflict, so it
@@ -181,6 +194,7 @@ class Comparison:
     ) -> dict[LinePair, Pairing]:
         """Pair the lines that share commits which the default branch lacks, and then diverge."""
         forks = await asyncio.to_thread(self._find_forks, lines)
+        forks = await self._without_crowded_pairs(forks)
         if not forks:
             return {}
         attributes = await self._scratch.attributes_of([line.tip for line in (default, *lines)])
@@ -201,6 +215,33 @@ class Comparison:
             if fork and fork not in (line.tip, other.tip) and not _is_one_persons_copy(line, other):
                 forks[line, other] = fork
         return forks
+
+    async def _without_crowded_pairs(self, forks: dict[LinePair, str]) -> dict[LinePair, str]:
+        """Leave out the pairs that have met only in crowded files since their fork.
+
+        Those in the sample stay.
+        """
+        if not self._file_groups.refs_by_path:
+            return forks
+        spans = {(fork, line.tip) for pair, fork in forks.items() for line in pair}
+        since_fork = await self._scratch.footprints(sorted(spans))
+        sample = self._file_groups.sample()
+
+        def needs_merge(line: WorkLine, other: WorkLine, fork: str) -> bool:
+            changes = since_fork[fork, line.tip]
+            other_changes = since_fork[fork, other.tip]
+            crowded = self._file_groups.shared_by(line.ref, other.ref)
+            return (
+                not crowded
+                or frozenset((line.ref, other.ref)) in sample
+                or not changes.shared_files(other_changes) <= crowded
+                or bool(changes.contested_folders(other_changes))
+                or not self._ancestry.is_only_merge_base(fork, line.tip, other.tip)
+            )
+
+        return await asyncio.to_thread(
+            lambda: {pair: fork for pair, fork in forks.items() if needs_merge(*pair, fork)}
+        )
 
     def _pairing_at_fork(
         self,

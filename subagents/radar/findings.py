@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from subagents.base.text import readable
+from subagents.base.text import count, readable
 from subagents.radar.footprints import Footprint
-from subagents.radar.results import Overlap, ScanFindings, UncheckedWork, WorkLine
+from subagents.radar.groups import FileGroups
+from subagents.radar.results import CrowdedFile, Overlap, ScanFindings, UncheckedWork, WorkLine
 from subagents.radar.verdicts import MergeVerdict
 
 _NEEDS_DRIVER = "both change a file that has a custom merge driver, which Gofer does not run"
@@ -34,6 +35,7 @@ def build_findings(
     repo: str,
     stacks: Mapping[str, LineStack],
     verdicts: Mapping[tuple[WorkLine, WorkLine], MergeVerdict],
+    file_groups: FileGroups,
 ) -> ScanFindings:
     """Return the overlaps that the verdicts show, without those that a line has only inherited.
 
@@ -43,11 +45,14 @@ def build_findings(
     verdicts_by_refs = {}
     for (line, other), verdict in verdicts.items():
         if verdict.files:
-            overlaps.append(_build_overlap(repo, (line, other), verdict))
+            overlaps.append(_build_overlap(repo, (line, other), verdict, file_groups))
             verdicts_by_refs[frozenset((line.ref, other.ref))] = verdict
 
     own_overlaps = []
-    unchecked: list[UncheckedWork] = []
+    unchecked: list[UncheckedWork] = [
+        _build_crowded_file(repo, path, refs, verdicts)
+        for path, refs in file_groups.refs_by_path.items()
+    ]
     marks = []
     for overlap in sorted(overlaps, key=lambda overlap: overlap.urgency):
         verdict = verdicts[overlap.sides]
@@ -58,7 +63,7 @@ def build_findings(
             elif overlap.conflicts and line.kind != "default":
                 marks.append((line.ref, other.name))
         if verdict.is_undecided:
-            unchecked += _explain_undecided(overlap, verdict)
+            unchecked += _explain_undecided(overlap, verdict, file_groups)
         elif not is_inherited:
             own_overlaps.append(overlap)
     conflicting = [refs for refs, verdict in verdicts_by_refs.items() if verdict.conflicts]
@@ -72,24 +77,69 @@ def build_findings(
     )
 
 
-def _build_overlap(repo: str, sides: tuple[WorkLine, WorkLine], verdict: MergeVerdict) -> Overlap:
+def _build_overlap(
+    repo: str, sides: tuple[WorkLine, WorkLine], verdict: MergeVerdict, file_groups: FileGroups
+) -> Overlap:
+    paths = verdict.conflicts or verdict.files
     return Overlap(
         repo=repo,
         a=sides[0].name,
         b=sides[1].name,
         files=tuple(map(readable, verdict.files)),
         conflicts=tuple(map(readable, verdict.conflicts)),
+        crowded=all(path in file_groups.refs_by_path for path in paths),
         sides=sides,
     )
 
 
-def _explain_undecided(overlap: Overlap, verdict: MergeVerdict) -> Iterator[UncheckedWork]:
-    """Yield each reason why Gofer cannot tell whether the two sides merge."""
+def _build_crowded_file(
+    repo: str,
+    path: str,
+    refs: frozenset[str],
+    verdicts: Mapping[tuple[WorkLine, WorkLine], MergeVerdict],
+) -> CrowdedFile:
+    """Return the one entry for a file that the lines `refs` change, with what was tried."""
+    names = []
+    tried = set()
+    conflict_count = 0
+    default_conflict_count = 0
+    for (line, other), verdict in verdicts.items():
+        if line.ref in refs and other.kind == "default":
+            names.append(line.name)
+            default_conflict_count += path in verdict.conflicts
+        elif line.ref in refs and other.ref in refs and not verdict.is_undecided:
+            tried.add(frozenset((line.ref, other.ref)))
+            conflict_count += path in verdict.conflicts
+    reason = (
+        f"{len(refs):,} branches change it, too many to try every pair; "
+        f"it conflicts in {conflict_count:,} of {count(len(tried), 'pair')} tried"
+    )
+    if default_conflict_count:
+        branches = count(default_conflict_count, "branch", "branches")
+        reason += f", and between the default branch and {branches}"
+    return CrowdedFile(
+        repo,
+        readable(path),
+        reason,
+        branches=tuple(sorted(names)),
+        refs=refs,
+        tried=frozenset(tried),
+    )
+
+
+def _explain_undecided(
+    overlap: Overlap, verdict: MergeVerdict, file_groups: FileGroups
+) -> Iterator[UncheckedWork]:
+    """Yield each reason why Gofer cannot tell whether the two sides merge.
+
+    A crowded file needs none, since its own entry counts the pair as not tried.
+    """
     line, other = overlap.sides
+    crowded = file_groups.shared_by(line.ref, other.ref)
     name = f"{line.name} with {other.name}"
     reasons = {_NEEDS_DRIVER: verdict.needs_driver, _NEEDS_SUBMODULE: verdict.needs_submodule}
     for reason, paths in reasons.items():
-        if paths:
+        if not crowded.issuperset(paths):
             files = tuple(map(readable, paths))
             yield UncheckedWork(
                 overlap.repo, name, reason, line.ref, other_ref=other.ref, files=files

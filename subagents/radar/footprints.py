@@ -1,7 +1,7 @@
 """The paths that a line of work touches, which tell whether two lines could conflict at all."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations, product
 
@@ -67,13 +67,18 @@ class Footprint:
         return bool(self.shared_files(other) or self.contested_folders(other))
 
 
-def meeting_pairs(footprints: Sequence[Footprint]) -> list[tuple[int, int]]:
-    """Return the indexes of every two footprints that meet, found without trying every two."""
+def meeting_pairs(
+    footprints: Sequence[Footprint], ignored: Container[str]
+) -> list[tuple[int, int]]:
+    """Return the indexes of every two footprints that meet, found without trying every two.
+
+    To share one of the `ignored` files does not count as meeting.
+    """
     touching = _index_by_path(footprint.files for footprint in footprints)
     emptying = _index_by_path(footprint.emptied for footprint in footprints)
     filling = _index_by_path(footprint.filled for footprint in footprints)
     pairs: set[tuple[int, int]] = set()
-    for group in set(map(tuple, touching.values())):
+    for group in {tuple(indexes) for path, indexes in touching.items() if path not in ignored}:
         pairs.update(combinations(group, 2))
     for folder, adders in filling.items():
         # Whoever touches a file at the folder's path has the file where the folder would be.

@@ -1,11 +1,55 @@
-"""The grouping of many overlaps into a few groups, each about one branch."""
+"""The grouping of many overlaps into a few groups, each about one branch or one file."""
 
-from collections import Counter
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import pairwise
 
 from subagents.radar.results import Overlap, WorkLine
+
+# With more versions of one file than this, there are too many pairs to merge or to read about.
+MOST_VERSIONS = 40
+
+
+@dataclass(frozen=True)
+class FileGroups:
+    """The lines of work that change each crowded file, such as a changelog.
+
+    Two lines that meet only in such files are merged only if they are in the sample.
+    """
+
+    refs_by_path: Mapping[str, frozenset[str]] = field(default_factory=dict)
+
+    def sample(self) -> set[frozenset[str]]:
+        """Return the pairs of refs that are tried anyway: each line with the next by name."""
+        return {
+            frozenset(pair)
+            for refs in self.refs_by_path.values()
+            for pair in pairwise(sorted(refs))
+        }
+
+    def shared_by(self, ref: str, other_ref: str) -> set[str]:
+        """Return the crowded files that both lines change."""
+        return {
+            path for path, refs in self.refs_by_path.items() if ref in refs and other_ref in refs
+        }
+
+
+def group_by_crowded_file(files_by_ref: Mapping[str, Mapping[str, str]]) -> FileGroups:
+    """Return the groups for lines that hold these objects at the paths that they change.
+
+    Versions are counted and not lines, since many lines may inherit one change from a base branch.
+    """
+    refs: dict[str, set[str]] = defaultdict(set)
+    versions: dict[str, set[str]] = defaultdict(set)
+    for ref, files in files_by_ref.items():
+        for path, object_id in files.items():
+            refs[path].add(ref)
+            # A file that the default branch has moved has no known object at its new path.
+            versions[path].add(object_id or ref)
+    crowded = sorted(path for path in versions if len(versions[path]) > MOST_VERSIONS)
+    return FileGroups({path: frozenset(refs[path]) for path in crowded})
 
 
 @dataclass

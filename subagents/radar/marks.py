@@ -44,6 +44,8 @@ class ConflictMarker:
             status.is_mirror or status.branch in (unchecked.ref, unchecked.other_ref)
             for unchecked in findings.unchecked
         )
+        if any(status.branch in file.refs for file in findings.crowded_files):
+            has_unchecked = True
         return replace(status, conflict_marks=findings.marks, has_unchecked=has_unchecked)
 
     async def aclose(self) -> None:

@@ -16,7 +16,7 @@ from subagents.inputs.freshness import catch_up
 from subagents.inputs.selection.queries import select_repositories
 from subagents.mirrors.mirror import RemoteCopy
 from subagents.radar.forks import catch_up_on_forks
-from subagents.radar.results import Overlap, UncheckedWork, UnseenPerson
+from subagents.radar.results import CrowdedFile, Overlap, UncheckedWork, UnseenPerson
 from subagents.radar.scanner import RadarScan, scanner_of
 from subagents.radar.work import WorkInProgress
 from subagents.settings.schema import GOFER_EMAIL
@@ -46,10 +46,17 @@ class RadarReport:
         return [overlap for overlap in self.overlaps if overlap.conflicts]
 
     @property
+    def listed_conflicts(self) -> list[Overlap]:
+        """The conflicts that no crowded file's entry stands for."""
+        return [overlap for overlap in self.conflicts if not overlap.crowded]
+
+    @property
     def clean(self) -> list[Overlap]:
-        """The overlaps that git can merge, without those between two bots."""
+        """The overlaps that git can merge, without those among bots or in crowded files."""
         return [
-            overlap for overlap in self.overlaps if not (overlap.conflicts or overlap.is_among_bots)
+            overlap
+            for overlap in self.overlaps
+            if not (overlap.conflicts or overlap.is_among_bots or overlap.crowded)
         ]
 
 
@@ -122,6 +129,8 @@ async def report_and_scans(
         unchecked += scan.findings.unchecked
         unseen += unseen_people
         compared += len(scan.findings.compared)
+    # Crowded files come first, since a message has room for only a few of these entries.
+    unchecked.sort(key=lambda gap: not isinstance(gap, CrowdedFile))
     report = RadarReport(
         overlaps=tuple(sorted(overlaps, key=lambda overlap: overlap.urgency)),
         unchecked=tuple(unchecked),

@@ -69,6 +69,8 @@ class Overlap:
     # The files that both lines touch, and those of them that git cannot merge.
     files: tuple[str, ...]
     conflicts: tuple[str, ...]
+    # Whether it is only about crowded files, whose entries stand for it in a list.
+    crowded: bool = False
     # The default branch, if it is one of them, comes second.
     sides: tuple[WorkLine, WorkLine] = field(metadata=_NOT_IN_JSON)
 
@@ -122,6 +124,25 @@ class UncheckedWork:
         return self.ref in refs and (self.other_ref is None or self.other_ref in refs)
 
 
+@dataclass(frozen=True, kw_only=True)
+class CrowdedFile(UncheckedWork):
+    """A file that so many lines change that only some pairs of them were tried.
+
+    Its `name` is its path, and its `reason` says what the trial merges have shown.
+    """
+
+    # The names of the lines that change it.
+    branches: tuple[str, ...]
+    refs: frozenset[str] = field(metadata=_NOT_IN_JSON)
+    # The refs of each two of them whose merge has a verdict.
+    tried: frozenset[frozenset[str]] = field(metadata=_NOT_IN_JSON)
+
+    def concerns(self, refs: Collection[str]) -> bool:
+        """Return whether two of these lines change the file, and were not tried together."""
+        changing = self.refs.intersection(refs)
+        return len(changing) > 1 and changing not in self.tried
+
+
 @dataclass(frozen=True)
 class UnseenPerson:
     """Someone at work whose machine the radar cannot see, or not all of it."""
@@ -152,6 +173,11 @@ class ScanFindings:
     def conflicts(self) -> list[Overlap]:
         """The overlaps that git cannot merge."""
         return [overlap for overlap in self.overlaps if overlap.conflicts]
+
+    @property
+    def crowded_files(self) -> list[CrowdedFile]:
+        """The files that too many lines change for every two of them to be tried."""
+        return [gap for gap in self.unchecked if isinstance(gap, CrowdedFile)]
 
     @property
     def compared(self) -> set[str]:

@@ -14,7 +14,7 @@ from subagents.inputs.files import Files
 from subagents.inputs.logs import failing_lines
 from subagents.permissions import Action
 from subagents.radar.report import report_and_scans
-from subagents.radar.results import WorkLine
+from subagents.radar.results import CrowdedFile, WorkLine
 from subagents.radar.scanner import RadarScan
 from subagents.testing.bisect.report import BisectRequest, bisect
 from subagents.testing.breaks.report import BreaksRequest, find_breaks_in_scans
@@ -30,6 +30,7 @@ _OUTPUT_TOKENS = 600
 # An entry of `git status --porcelain` has two letters and a space before its path.
 _STATUS_PREFIX_LENGTH = 3
 _OWN_BRANCH = "your branch"
+_GUARDED_FILE = "a guarded file"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,17 +62,22 @@ async def _radar(context: Context, call: RadarCall) -> str:
     own_lines = {
         repository.name: await _own_lines(context, repository, scan) for repository, scan in scans
     }
+    files_by_repo = {repository.name: Files.of(context, repository) for repository, _scan in scans}
+    # A crowded file's one entry stands for its overlaps and branches, which would fill the answer.
+    report_json["overlaps"] = [each for each in report_json["overlaps"] if not each.pop("crowded")]
+    for gap, entry in zip(report.unchecked, report_json["unchecked"], strict=True):
+        if isinstance(gap, CrowdedFile):
+            del entry["branches"]
+            if not files_by_repo[gap.repo].allows(gap.name):
+                entry["name"] = _GUARDED_FILE
     for overlap in report_json["overlaps"]:
         own_names = [line.name for line in own_lines[overlap["repo"]]]
         for side in ("a", "b"):
             if overlap[side] in own_names:
                 overlap[side] = _OWN_BRANCH
-        repository = next(scanned for scanned, _ in scans if scanned.name == overlap["repo"])
-        files = Files.of(context, repository)
+        files = files_by_repo[overlap["repo"]]
         for key in ("files", "conflicts"):
-            overlap[key] = [
-                path if files.allows(path) else "a guarded file" for path in overlap[key]
-            ]
+            overlap[key] = [path if files.allows(path) else _GUARDED_FILE for path in overlap[key]]
     also_changing = []
     for repository, scan in scans:
         others = [line for line in scan.work.lines if line not in own_lines[repository.name]]
@@ -120,7 +126,8 @@ async def _work_on_same_paths(
 ) -> list[dict[str, Any]]:
     """Return those of the scan's `lines` that change a file at or below one of `typed_paths`.
 
-    If `typed_paths` is empty, the repository's uncommitted files take their place.
+    If `typed_paths` is empty, the repository's uncommitted files take their place. The lines that
+    change a crowded file share one entry for it.
     """
     files = Files.of(context, repository)
     paths = [
@@ -129,11 +136,27 @@ async def _work_on_same_paths(
     ]
     if not paths:
         paths = await _uncommitted_paths(context, repository)
+
+    def is_wanted(touched: str) -> bool:
+        return any(is_under(touched, path) for path in paths) and files.allows(touched)
+
     entries = []
+    for file in scan.findings.crowded_files:
+        if is_wanted(file.name):
+            others = sum(line.ref in file.refs for line in lines)
+            entries.append(
+                {
+                    "repo": repository.name,
+                    "name": f"{others:,} branches",
+                    "about": "too many to list",
+                    "files": [file.name],
+                }
+            )
+    crowded = {file.name for file in scan.findings.crowded_files}
     for line_of_work in lines:
         shared_paths = []
         for touched in scan.findings.touched.get(line_of_work.ref, ()):
-            if any(is_under(touched, path) for path in paths) and files.allows(touched):
+            if is_wanted(touched) and readable(touched) not in crowded:
                 shared_paths.append(readable(touched))
         if shared_paths:
             entries.append(

@@ -58,7 +58,7 @@ def radar_reply(outcome: Outcome[RadarReport], selection: str) -> Reply:
     reply = _overlap_list_reply(
         outcome,
         phrases.headline(report),
-        report.conflicts,
+        report.listed_conflicts,
         _report_colour(report),
         notes,
         has_more=max(len(unchecked), len(unseen)) > _MOST_NOTES,
@@ -160,7 +160,7 @@ def _group_lines(group: OverlapGroup, with_repo: bool) -> Iterator[str]:
 
 def _conflict_choices(report: RadarReport) -> list[ConflictChoice]:
     """Return the conflicts to offer for explaining: those among people, then those with a bot."""
-    conflicts = [conflict for conflict in report.conflicts if not conflict.is_among_bots]
+    conflicts = [conflict for conflict in report.listed_conflicts if not conflict.is_among_bots]
     conflicts.sort(key=lambda conflict: conflict.bots)  # `bots` counts the sides that are a bot's.
     return [
         ConflictChoice(conflict.repo, conflict.key, (conflict.a, conflict.b), conflict.conflicts)
