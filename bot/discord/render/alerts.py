@@ -19,6 +19,7 @@ from subagents.base.text import count, shorten
 from subagents.forges.pages import reference_at
 from subagents.inputs.logs import failing_lines
 from subagents.secrets.redaction import Redactor
+from subagents.team.alerts.conflicts import NO_LONGER_FOLLOWED
 from subagents.team.alerts.pings import LinkedMembers
 from subagents.team.alerts.watcher import Alert
 
@@ -32,7 +33,7 @@ _MOST_PINGS = 50
 _MOST_TESTS = 3
 # A message has five rows, and a menu fills one.
 _MOST_CONTROLS = 5
-_FAILURES = ("red", "failed", "conflict", "break")
+_FAILURES = ("red", "failed", "conflict", "crowded", "break")
 _HEADINGS = {
     "failed": "🔴 Checks failed on",
     "asked": "👀 Review asked for",
@@ -46,7 +47,7 @@ def alerts_reply(alerts: Sequence[Alert], members: LinkedMembers) -> Reply:
     """Return one message for a burst of alerts, which pings those who have to act."""
     ordered = sorted(alerts, key=_gravest_first)
     open_alerts = [alert for alert in ordered if not alert.ended]
-    embed = discord.Embed(description=_description(ordered, members), colour=_colour(open_alerts))
+    embed = discord.Embed(description=_description(ordered, members), colour=_colour(alerts))
     to_act = dict.fromkeys(
         user_id for alert in open_alerts for user_id in members.members_to_act(alert)
     )
@@ -64,10 +65,14 @@ def _gravest_first(alert: Alert) -> tuple[bool, bool, str, str]:
     return alert.kind != "red", alert.kind not in _FAILURES, alert.repo, alert.key
 
 
-def _colour(open_alerts: Sequence[Alert]) -> int:
+def _colour(alerts: Sequence[Alert]) -> int:
+    open_alerts = [alert for alert in alerts if not alert.ended]
     if any(alert.kind in _FAILURES and not alert.facts.get("is_flaky") for alert in open_alerts):
         return RED
-    return AMBER if open_alerts else GREEN
+    may_still_conflict = any(
+        alert.kind == "crowded" or alert.ended == NO_LONGER_FOLLOWED for alert in alerts
+    )
+    return AMBER if open_alerts or may_still_conflict else GREEN
 
 
 def _description(alerts: Sequence[Alert], members: LinkedMembers) -> str:
@@ -78,7 +83,8 @@ def _description(alerts: Sequence[Alert], members: LinkedMembers) -> str:
         shown.pop()
     omitted_count = len(entries) - len(shown)
     if omitted_count:
-        command = {"conflict": "/radar", "break": "/radar test: True"}.get(alerts[0].kind, "/prs")
+        commands = {"conflict": "/radar", "crowded": "/radar", "break": "/radar test: True"}
+        command = commands.get(alerts[0].kind, "/prs")
         shown.append(f"And {omitted_count:,} more: see {command}.")
     return "\n".join(shown)
 
@@ -126,6 +132,8 @@ def _entries(alerts: Sequence[Alert], members: LinkedMembers) -> list[str]:
     open_count = sum(not alert.ended for alert in alerts)
     if open_count:
         return [f"🤖 {count(open_count, 'new conflict')} {where}: see /radar."]
+    if any(alert.ended == NO_LONGER_FOLLOWED for alert in alerts):
+        return [f"☑️ No longer followed: the conflicts {where}. See /radar."]
     return [f"✅ Cleared: the conflicts {where}."]
 
 
@@ -136,6 +144,8 @@ def _entry(alert: Alert, members: LinkedMembers, *, is_alone: bool) -> str:
     match alert.kind:
         case "conflict":
             return _conflict_entry(alert, is_alone=is_alone)
+        case "crowded":
+            return _crowded_file_entry(alert)
         case "break":
             return _break_entry(alert, members, is_alone=is_alone)
         case "halt":
@@ -176,7 +186,8 @@ def _conflict_entry(alert: Alert, *, is_alone: bool) -> str:
     pair = f"{plain(alert.repo, _MAX_NAME)}: {sides}"
     files = plain(short_list(facts["conflicts"]), _MAX_DETAIL)
     if alert.ended:
-        lines = [f"✅ Cleared in {pair}", plain(alert.ended, _MAX_DETAIL), f"-# It was in {files}"]
+        status = "☑️ No longer followed" if alert.ended == NO_LONGER_FOLLOWED else "✅ Cleared"
+        lines = [f"{status} in {pair}", plain(alert.ended, _MAX_DETAIL), f"-# It was in {files}"]
         return "\n".join(lines if is_alone else lines[:1])
     lines = [f"🔴 Conflict in {pair}", f"Git cannot merge: {files}"]
     if is_alone:
@@ -187,6 +198,14 @@ def _conflict_entry(alert: Alert, *, is_alone: bool) -> str:
         about_sides = " · ".join(f"{name}: {about}" for name, about in described)
         lines.append(f"-# {plain(about_sides, _MAX_DETAIL)}")
     return "\n".join(lines)
+
+
+def _crowded_file_entry(alert: Alert) -> str:
+    """Describe the conflicts in a file that many branches change, or say that fewer do now."""
+    file = f"{plain(alert.repo, _MAX_NAME)}: **{plain(alert.facts['path'], _MAX_TEXT)}**"
+    if alert.ended:
+        return f"☑️ No longer crowded in {file}\n-# {plain(alert.ended, _MAX_DETAIL)}"
+    return f"🔴 Conflicts in {file}\n{plain(alert.facts['reason'], _MAX_DETAIL)}"
 
 
 def _break_entry(alert: Alert, members: LinkedMembers, *, is_alone: bool) -> str:
@@ -299,7 +318,7 @@ def _notification_text(open_alerts: Sequence[Alert]) -> str:
 
 def _subject(alert: Alert) -> str:
     """Name what an alert is about: `api#12`, `api main` or `A conflict in api`."""
-    if alert.kind == "conflict":
+    if alert.kind in ("conflict", "crowded"):
         return f"A conflict in {alert.repo}"
     if alert.kind == "break":
         return f"Branches of {alert.repo} fail the tests together"

@@ -1,6 +1,7 @@
 """The radar's conflicts as alerts."""
 
 import asyncio
+import hashlib
 import logging
 from collections import defaultdict
 from functools import partial
@@ -9,7 +10,7 @@ from pathlib import Path
 from subagents.base.errors import GitError
 from subagents.engine import Engine, per_engine
 from subagents.git.repository import Repository
-from subagents.radar.results import Overlap
+from subagents.radar.results import CrowdedFile, Overlap, ScanFindings
 from subagents.radar.scanner import RadarScan, scanner_of
 from subagents.secrets.redaction import Redactor
 from subagents.team.alerts.subscriptions import Subscription
@@ -19,6 +20,9 @@ log = logging.getLogger(__name__)
 
 # If more conflicts than this appear at once, as after a reformatting, they share one message.
 _MOST_MESSAGES = 5
+_KEY_LENGTH = 20
+# This ending of a pair's alert is no all-clear.
+NO_LONGER_FOLLOWED = "They may still conflict, in a file that many branches change: see /radar."
 
 
 @per_engine
@@ -44,12 +48,25 @@ async def tell_conflicts(
             except GitError as error:
                 log.warning("The radar cannot read %s: %s", repository.name, error)
                 continue
-            conflicts = scan.findings.conflicts
-            alerts = [
-                _conflict_alert(conflict) for conflict in conflicts if conflict.concerns_people
-            ]
+            alerts = _current_alerts(scan.findings)
             ending = partial(_ending, scan, engine.redact)
             await watcher.tell([CurrentAlerts(repository.name, alerts, ending)])
+
+
+def _current_alerts(findings: ScanFindings) -> list[Alert]:
+    """Return an alert for each conflict of people, but only one for all in a crowded file."""
+    conflicts = [conflict for conflict in findings.conflicts if conflict.concerns_people]
+    alerts = [_conflict_alert(conflict) for conflict in conflicts if not conflict.crowded]
+    paths = {path for conflict in conflicts for path in conflict.conflicts}
+    alerts += [_crowded_file_alert(file) for file in findings.crowded_files if file.name in paths]
+    return alerts
+
+
+def _crowded_file_alert(file: CrowdedFile) -> Alert:
+    """Return the alert for the conflicts in a crowded file. It names nobody who has to act."""
+    key = hashlib.sha256(file.name.encode()).hexdigest()[:_KEY_LENGTH]
+    facts = {"kind": "crowded", "path": file.name, "reason": file.reason, "author": None}
+    return Alert(file.repo, key, facts)
 
 
 def _conflict_alert(overlap: Overlap) -> Alert:
@@ -74,13 +91,30 @@ def _conflict_alert(overlap: Overlap) -> Alert:
 
 def _ending(scan: RadarScan, redact: Redactor, alert: Alert) -> str | None:
     """Say how a conflict has ended, or return None while the two still conflict, or may."""
+    if alert.kind == "crowded":
+        paths = [redact(file.name) for file in scan.findings.crowded_files]
+        if alert.facts["path"] in paths:
+            return None
+        return "Fewer branches change it now, so each conflict gets its own alert."
     lines = filter(None, (scan.work.default, *scan.work.lines))
     # An alert's facts are stored redacted, so the scan's refs are redacted to compare them.
     refs = frozenset(line.ref for line in lines if redact(line.ref) in alert.facts["refs"])
+    if _is_left_to_crowded_file(scan.findings, refs):
+        return NO_LONGER_FOLLOWED
     is_unknown = any(gap.concerns(refs) for gap in scan.findings.unchecked)
     if is_unknown or refs in scan.findings.conflicting:
         return None
     return describe_gone_branches(scan, redact, alert) or "They no longer conflict."
+
+
+def _is_left_to_crowded_file(findings: ScanFindings, refs: frozenset[str]) -> bool:
+    """Return whether two lines conflict only in crowded files, or went untried because of one."""
+    if refs not in findings.conflicting:
+        return any(file.concerns(refs) for file in findings.crowded_files)
+    return any(
+        overlap.crowded and refs == {side.ref for side in overlap.sides}
+        for overlap in findings.overlaps
+    )
 
 
 def describe_gone_branches(scan: RadarScan, redact: Redactor, alert: Alert) -> str | None:

@@ -5,6 +5,7 @@ from bot.discord.render.cards import GREEN, GREY
 from subagents.background import CONFLICTS_SECONDS
 from subagents.mirrors.fetching import Fetcher
 from subagents.team.alerts.subscriptions import list_subscriptions
+from tests.support.changelogs import changelog_branches
 from tests.support.clones import FILES, Origin, bind_channel, edited, posts, share
 from tests.support.mirrors import branch, bumps, by, mirror_of
 from tests.support.team import running_team, shown
@@ -60,6 +61,32 @@ async def test_two_people_edit_the_same_lines_and_the_channel_is_warned(
     assert (cleared.id, cleared.components) == (warning.id, [])
     assert shown(cleared).startswith("✅ Cleared in api")
     assert "They no longer conflict." in shown(cleared)
+
+
+async def test_a_crowded_file_has_one_entry_and_one_alert_and_clears_no_pair(team, make_repo):
+    api = make_repo("api", {"CHANGELOG.md": "# Changes\n"})
+    for name in ("a", "z"):
+        branch(api, name, {"CHANGELOG.md": f"# Changes\n- {name}\n"})
+    await team.slash("radar", alerts="on")
+    await wait_a_round(team)
+    changelog_branches(api, 48)
+    await wait_a_round(team)
+
+    reason = (
+        "50 branches change it, too many to try every pair; it conflicts in 49 of 49 pairs tried"
+    )
+    pair, file = posts(team.channel)
+    assert shown(pair).startswith("☑️ No longer followed in api")
+    assert shown(file) == f"🔴 Conflicts in api: **CHANGELOG.md**\n{reason}"
+    reply = await team.slash("radar")
+    assert f"Partly checked: CHANGELOG.md in api: {reason}" in shown(reply)
+    assert (shown(reply).count("CHANGELOG.md"), reply.attachments) == (1, [])
+
+    api.git("branch", "-D", *(f"b{number:03}" for number in range(48)))
+    await wait_a_round(team)
+    _, file, again, *_ = [post for post in posts(team.channel) if post.id != reply.id]
+    assert shown(file).startswith("☑️ No longer crowded in api: **CHANGELOG.md**")
+    assert "Git cannot merge: CHANGELOG.md" in shown(again)
 
 
 async def test_the_default_branch_leads_then_each_branch_with_bots_on_one_line(team, api):
