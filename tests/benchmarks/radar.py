@@ -1,6 +1,7 @@
 """The radar on a real history, beside trying every pair and beside real `git merge`.
 
-Give it the path of any repository with a few hundred commits; that is only read.
+Give it the path of any repository with a few hundred commits; that is only read. Without a
+path, it times only the branches that all edit one changelog.
 """
 
 import asyncio
@@ -11,18 +12,23 @@ import tempfile
 import time
 from collections import Counter
 from contextlib import contextmanager
+from functools import partial
 from itertools import combinations
 from pathlib import Path
 
+from bot.phrases.radar import whole_report
 from subagents.core.caller import Caller
 from subagents.engine import Engine
 from subagents.git.raw_diff import ABSENT, RAW, parse_raw
 from subagents.radar.report import radar
+from subagents.radar.results import CrowdedFile
 from subagents.radar.scanner import scanner_of
 from subagents.settings import load_settings
+from tests.support.changelogs import changelog_branches
 from tests.support.repos import Repo
 
 SIZES = (20, 200)
+CHANGELOG_SIZES = (50, 500)
 FORKS, ROUNDS = 20, 2
 # At most this many pairs are timed one process each, timed in one process, and really merged.
 TIMED, BATCHED, MERGED = 800, 4000, 210
@@ -74,7 +80,7 @@ async def scan(workspace, home):
         context = await engine.context(Caller(user_id="1", name="member"))
         report = (await radar(context, None)).result
         scanner = scanner_of(engine)
-        assert not report.unchecked, report.unchecked
+        assert all(isinstance(gap, CrowdedFile) for gap in report.unchecked), report.unchecked
         return report, scanner.merges
 
 
@@ -118,7 +124,8 @@ def measure(source, root, size):
 
     found = {frozenset((one.a, one.b)) for one in report.conflicts}
     alarms = [pair for pair in pairs if frozenset(pair) in found]
-    quiet = [pair for pair in pairs if frozenset(pair) not in found]
+    untried = {pair for pair in pairs if any(gap.concerns(pair) for gap in report.unchecked)}
+    quiet = [pair for pair in pairs if frozenset(pair) not in found and pair not in untried]
     checked = chance.sample(alarms, min(len(alarms), MERGED // 3))
     checked += chance.sample(quiet, min(len(quiet), MERGED - len(checked)))
     repo.git("worktree", "add", "-q", "--detach", root / "tree")
@@ -140,6 +147,7 @@ def measure(source, root, size):
 
     return {
         "Pairs, the default branch included": f"{len(pairs):,}",
+        "Pairs left untried in crowded files": f"{len(untried):,}",
         "Conflicts found": f"{len(found):,}",
         "Same verdict as real `git merge`": f"{len(checked) - len(wrong)} of {len(checked)}"
         + "".join(f", not {one} and {other}" for one, other in wrong[:5]),
@@ -153,16 +161,42 @@ def measure(source, root, size):
     }
 
 
-def main():
-    if len(sys.argv) != 2:
-        sys.exit(__doc__)
-    source = Path(sys.argv[1]).resolve()
+def measure_changelog(root, size):
+    """Time the radar on branches that each add a line at the top of one changelog."""
+    totals = Counter()
+    workspace = root / "workspace"
+    repo = Repo(workspace / "repo")
+    repo.path.mkdir(parents=True)
+    repo.git("init", "-q", "-b", "main")
+    repo.commit("Start", {"CHANGELOG.md": "# Changes\n"})
+    changelog_branches(repo, size)
+    for turn in range(ROUNDS):
+        with timing(totals, "cold", 1 / ROUNDS):
+            report, merges = asyncio.run(scan(workspace, root / f"home{turn}"))
+            lines = whole_report(report, with_clean=True)
+    return {
+        "One changelog, nothing cached": f"{totals['cold']:.2f} s CPU, {totals['cold wall']:.2f} s",
+        "Merges": f"{merges:,}",
+        "Lines printed": f"{len(lines):,}",
+    }
+
+
+def print_table(sizes, measure_size):
     with tempfile.TemporaryDirectory() as folder:
-        columns = [measure(source, Path(folder, str(size)), size) for size in SIZES]
-    print("| | " + " | ".join(f"{size} branches" for size in SIZES) + " |")
-    print("|---" * (len(SIZES) + 1) + "|")
+        columns = [measure_size(Path(folder, str(size)), size) for size in sizes]
+    print("| | " + " | ".join(f"{size} branches" for size in sizes) + " |")
+    print("|---" * (len(sizes) + 1) + "|")
     for row in columns[0]:
         print(f"| {row} | " + " | ".join(column[row] for column in columns) + " |")
+
+
+def main():
+    if len(sys.argv) > 2:
+        sys.exit(__doc__)
+    if len(sys.argv) == 2:
+        print_table(SIZES, partial(measure, Path(sys.argv[1]).resolve()))
+        print()
+    print_table(CHANGELOG_SIZES, measure_changelog)
 
 
 if __name__ == "__main__":
