@@ -57,15 +57,12 @@ class Comparison:
             files = {line.ref: self._sides[line.tip].footprint.files for line in unmerged}
             self._file_groups = await asyncio.to_thread(group_by_crowded_file, files)
 
-        pairings = await self._pairings_off_default(default, unmerged)
-        pairings |= await self._pairings_on_default(default, unmerged)
-        if only:
-            pairings = self._pairings_about(only, pairings)
-        verdicts = {(line, default): with_default[line.tip] for line in unmerged}
-        pair_verdicts = await self._trials.between(list(pairings.values()))
-        for pair, verdict in zip(pairings, pair_verdicts, strict=True):
-            if verdict is not None:
-                verdicts[pair] = verdict
+        pair_verdicts = await self._merge_pairs(default, unmerged, only)
+        still_crowded = self._file_groups.without_mergeable_files(pair_verdicts)
+        if still_crowded != self._file_groups:
+            self._file_groups = still_crowded
+            pair_verdicts = await self._merge_pairs(default, unmerged, only)
+        verdicts = {(line, default): with_default[line.tip] for line in unmerged} | pair_verdicts
 
         stacks = await self._build_stacks(unmerged)
         findings = await asyncio.to_thread(
@@ -77,6 +74,21 @@ class Comparison:
             unchecked=(*unchecked, *findings.unchecked),
             landed=frozenset(line.ref for line in set(tried) - set(unmerged)),
         )
+
+    async def _merge_pairs(
+        self, default: WorkLine, lines: Sequence[WorkLine], only: str | None
+    ) -> dict[LinePair, MergeVerdict]:
+        """Return the verdict of each two lines that need a merge, where git could try it."""
+        pairings = await self._pairings_off_default(default, lines)
+        pairings |= await self._pairings_on_default(default, lines)
+        if only:
+            pairings = self._pairings_about(only, pairings)
+        verdicts = await self._trials.between(list(pairings.values()))
+        return {
+            pair: verdict
+            for pair, verdict in zip(pairings, verdicts, strict=True)
+            if verdict is not None
+        }
 
     def _pairings_about(
         self, ref: str, pairings: dict[LinePair, Pairing]

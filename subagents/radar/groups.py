@@ -7,9 +7,12 @@ from functools import partial
 from itertools import pairwise
 
 from subagents.radar.results import Overlap, WorkLine
+from subagents.radar.verdicts import MergeVerdict
 
 # With more versions of one file than this, there are too many pairs to merge or to read about.
 MOST_VERSIONS = 40
+# Where most pairs merge, the few conflicts are worth finding, among up to this many lines.
+MOST_LINES_IF_MERGEABLE = 100
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,22 @@ class FileGroups:
             for refs in self.refs_by_path.values()
             for pair in pairwise(sorted(refs))
         }
+
+    def without_mergeable_files(
+        self, verdicts: Mapping[tuple[WorkLine, WorkLine], MergeVerdict]
+    ) -> "FileGroups":
+        """Leave out the files that merge in most tried pairs, unless they have too many lines."""
+        kept = {}
+        for path, refs in self.refs_by_path.items():
+            are_conflicts = [
+                path in verdict.conflicts
+                for (line, other), verdict in verdicts.items()
+                if line.ref in refs and other.ref in refs
+            ]
+            mostly_conflicts = are_conflicts.count(True) > are_conflicts.count(False)
+            if mostly_conflicts or len(refs) > MOST_LINES_IF_MERGEABLE:
+                kept[path] = refs
+        return FileGroups(kept)
 
     def shared_by(self, ref: str, other_ref: str) -> set[str]:
         """Return the crowded files that both lines change."""

@@ -6,9 +6,11 @@ import pytest
 
 from bot.phrases.radar import whole_report
 from subagents.base.serial import to_json
+from subagents.radar import groups
 from subagents.radar.report import radar
 from subagents.radar.scanner import scanner_of
 from tests.support.changelogs import changelog_branches
+from tests.support.clones import edited
 from tests.support.mirrors import branch
 from tests.support.tools import run_with
 
@@ -64,7 +66,7 @@ async def test_every_branch_is_still_tried_with_the_default_branch(api, scan):
 
 async def test_a_clean_sample_is_neither_a_conflict_nor_an_all_clear(api, scan):
     api.commit("Keep both sides", {".gitattributes": "CHANGELOG.md merge=union\n"})
-    changelog_branches(api, 50)
+    changelog_branches(api, 101)
 
     report, _ = await scan()
 
@@ -72,8 +74,20 @@ async def test_a_clean_sample_is_neither_a_conflict_nor_an_all_clear(api, scan):
     assert whole_report(report, with_clean=True)[:3] == [
         "1 not checked · the rest has no conflicts",
         "",
-        ENTRY + "it conflicts in 0 of 49 pairs tried",
+        ENTRY.replace("50", "101") + "it conflicts in 0 of 100 pairs tried",
     ]
+
+
+async def test_a_busy_file_that_mostly_merges_is_tried_in_every_pair(api, scan, monkeypatch):
+    monkeypatch.setattr(groups, "MOST_VERSIONS", 5)
+    api.commit("Grow", {"app.py": edited()})
+    also = {number: {"app.py": edited(**{f"at{3 * number + 1}": "new"})} for number in range(8)}
+    changelog_branches(api, 12, also=also | {10: {"app.py": edited(at4="other")}})
+
+    report, _ = await scan()
+
+    assert [{each.a, each.b} for each in report.listed_conflicts] == [{"b001", "b010"}]
+    assert [gap.name for gap in report.unchecked] == ["CHANGELOG.md"]
 
 
 async def test_an_agent_gets_one_entry_for_the_changelog(api, new_context):
