@@ -70,7 +70,7 @@ class Overlap:
     files: tuple[str, ...]
     conflicts: tuple[str, ...]
     # Whether it is only about crowded files, whose entries stand for it in a list.
-    crowded: bool = False
+    crowded: bool = field(default=False, metadata=_NOT_IN_JSON)
     # The default branch, if it is one of them, comes second.
     sides: tuple[WorkLine, WorkLine] = field(metadata=_NOT_IN_JSON)
 

@@ -64,7 +64,7 @@ async def _radar(context: Context, call: RadarCall) -> str:
     }
     files_by_repo = {repository.name: Files.of(context, repository) for repository, _scan in scans}
     # A crowded file's one entry stands for its overlaps and branches, which would fill the answer.
-    report_json["overlaps"] = [each for each in report_json["overlaps"] if not each.pop("crowded")]
+    report_json["overlaps"] = [to_json(each) for each in report.overlaps if not each.crowded]
     for gap, entry in zip(report.unchecked, report_json["unchecked"], strict=True):
         if isinstance(gap, CrowdedFile):
             del entry["branches"]
