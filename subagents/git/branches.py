@@ -1,13 +1,17 @@
 """A repository's default branch, and the branches that still have work to bring to it."""
 
 import asyncio
+import hashlib
 import os
 import time
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
+from subagents.base.files import read_regular
+from subagents.base.stored_results import load_results, save_results
 from subagents.base.text import readable
 from subagents.git.command import as_lines
 from subagents.git.divergence import read_branch_history
@@ -28,6 +32,9 @@ _USUAL_DEFAULTS = (
 )
 _MAX_FINGERPRINTS = 20_000
 _SECONDS_PER_DAY = 86400
+_STANDINGS_FILE = "gofer.branches"
+# Raise this number whenever the same commits can get another standing, or its fields change.
+_STANDINGS_FORMAT = 1
 
 
 @dataclass(frozen=True)
@@ -75,9 +82,12 @@ class BranchTip:
     updated: int
 
 
-@dataclass(frozen=True)
-class _Standing:
-    """How a tip stands against the default branch. The fields are those of `Branch`."""
+class _Standing(NamedTuple):
+    """How a tip stands against the default branch. The fields are those of `Branch`.
+
+    A mirror stores it as a list of these fields. Names and subjects are never stored, because they
+    depend on `.mailmap` and on which secrets are known.
+    """
 
     own: tuple[str, ...]
     behind: int | None
@@ -93,6 +103,8 @@ class _BranchCache:
     """
 
     head: str = ""
+    # This names all that the standings depend on, besides their tips.
+    rules: str = ""
     tips: dict[str, BranchTip] = field(default_factory=dict)
     # The standing is None for a tip that was merged or rebased into the default branch.
     standings: dict[str, _Standing | None] = field(default_factory=dict)
@@ -133,10 +145,12 @@ class BranchReader:
         if default is None:
             return Branches()
         head = tips.pop(default)
+        rules = _standing_rules(repository, head)
         cache = self._caches[repository.path]
         async with cache.lock:
-            if cache.head != head:
+            if cache.rules != rules:
                 cache.head = head
+                cache.rules = rules
                 cache.tips = {}
                 cache.standings = {}
             await self._update_tips(repository, cache, set(tips.values()))
@@ -186,12 +200,46 @@ async def read_tips(repository: Repository, shas: Collection[str]) -> dict[str, 
     return tips
 
 
+def _standing_rules(repository: Repository, head: str) -> str:
+    """Return a text that changes whenever the same tip may get another standing."""
+    # The history of a shallow repository can grow while no branch moves.
+    shallow_commits = read_regular(repository.layout.common_dir / "shallow") or b""
+    return f"{_STANDINGS_FORMAT}:{head}:{hashlib.sha256(shallow_commits).hexdigest()}"
+
+
 async def _update_standings(repository: Repository, cache: _BranchCache, tips: set[str]) -> None:
-    """Make the cache hold the standing of exactly these tips, comparing only the new ones."""
+    """Make the cache hold the standing of exactly these tips, comparing only the new ones.
+
+    A mirror's standings are also stored in its folder, so that no other process repeats the work.
+    """
     cache.standings = {tip: standing for tip, standing in cache.standings.items() if tip in tips}
+    folder = repository.results_folder
+    if folder and tips != cache.standings.keys():
+        stored = await asyncio.to_thread(_load_standings, folder, cache.rules)
+        cache.standings |= {tip: standing for tip, standing in stored.items() if tip in tips}
     new_tips = sorted(tips - cache.standings.keys())
     if not new_tips:
         return
+    await _add_standings(repository, cache, new_tips)
+    if folder:
+        file = folder / _STANDINGS_FILE
+        await asyncio.to_thread(save_results, file, cache.rules, dict(cache.standings))
+
+
+def _load_standings(folder: Path, rules: str) -> dict[str, _Standing | None]:
+    """Return the standings that were stored in `folder` under these `rules`. This blocks."""
+    standings: dict[str, _Standing | None] = {}
+    for tip, fields in load_results(folder / _STANDINGS_FILE, rules).items():
+        if fields is None:
+            standings[tip] = None
+        else:
+            own, behind, base, squashed_into = fields
+            standings[tip] = _Standing(tuple(own), behind, base, squashed_into)
+    return standings
+
+
+async def _add_standings(repository: Repository, cache: _BranchCache, new_tips: list[str]) -> None:
+    """Compare these tips with the default branch, and add their standings to the cache."""
     if len(cache.fingerprints.paths) > _MAX_FINGERPRINTS:
         cache.fingerprints = Fingerprints()
     history = await read_branch_history(repository, cache.head, new_tips)

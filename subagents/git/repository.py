@@ -101,6 +101,11 @@ class Repository(ABC):
         return layout_of(self.path)
 
     @property
+    def results_folder(self) -> Path | None:
+        """The folder for stored results that goes when the repository does, if Gofer owns one."""
+        return None
+
+    @property
     def original(self) -> Repository:
         """The checkout that this is Gofer's fetched copy of, or else this repository itself."""
         return self

@@ -6,6 +6,7 @@ from abc import abstractmethod
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Self
 
 from subagents.forges.hosts import with_known_forge
@@ -62,6 +63,10 @@ class Mirror(RemoteCopy):
         taken, and the name that a clone would get.
         """
         return (self.name, self.name.removesuffix(f"-{self.id[:6]}"), self.address.names[0])
+
+    @property
+    def results_folder(self) -> Path:
+        return self.path
 
     def latest(self) -> Self:
         """Return the mirror with its files read at the default branch, as last fetched."""

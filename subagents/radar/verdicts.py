@@ -1,18 +1,14 @@
 """The results of trial merges by commit, kept on disk so that no process repeats them."""
 
 import hashlib
-import json
-import os
-import tempfile
 import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from subagents.base.files import read_regular
+from subagents.base.stored_results import load_results, save_results
 from subagents.git.repository import Repository
-from subagents.mirrors.mirror import Mirror
 
 
 class MergeVerdict(NamedTuple):
@@ -35,7 +31,7 @@ class MergeVerdict(NamedTuple):
 
 # A file that no scan has written for this long is of a repository that is gone or idle.
 _UNUSED_FILE_SECONDS = 7 * 86400
-# Raise this number whenever the same commits can get another verdict, so no stored one is used.
+# Raise this number whenever the same commits can get another verdict, or a verdict's fields change.
 VERDICT_FORMAT = 2
 _FILE_NAME_LENGTH = 24
 _SHORT_ID_LENGTH = 20
@@ -52,11 +48,9 @@ class MergeVerdicts:
         """Read the verdicts in `file`. There are none if it is damaged or has other `rules`."""
         self._file = file
         self._rules = f"{VERDICT_FORMAT}:{rules}"
-        self._stored: dict[str, MergeVerdict] = {}
+        stored = load_results(file, self._rules)
+        self._stored = {key: MergeVerdict(*fields) for key, fields in stored.items()}
         self._used: dict[str, MergeVerdict] = {}
-        with suppress(ValueError, KeyError, TypeError, AttributeError):
-            stored = json.loads(read_regular(self._file) or b"")[self._rules]
-            self._stored = {key: MergeVerdict(*fields) for key, fields in stored.items()}
 
     def get(self, *commits: str) -> MergeVerdict | None:
         """Return the verdict for these commits, if there is one, and mark it as used."""
@@ -75,12 +69,8 @@ class MergeVerdicts:
         lasting = {
             key: verdict for key, verdict in self._used.items() if not verdict.needs_submodule
         }
-        if lasting == self._stored:
-            return
-        with suppress(OSError):  # Without the file, the next scan is only slower.
-            with tempfile.NamedTemporaryFile("w", dir=self._file.parent, delete=False) as draft:
-                draft.write(json.dumps({self._rules: lasting}))
-            os.replace(draft.name, self._file)
+        if lasting != self._stored:
+            save_results(self._file, self._rules, lasting)
 
 
 def load_verdicts(repository: Repository, home: Path, rules: str) -> MergeVerdicts:
@@ -89,8 +79,8 @@ def load_verdicts(repository: Repository, home: Path, rules: str) -> MergeVerdic
     A mirror's are kept in its own folder, so that they go when it does. Those of checkouts are in
     `home`, where this also deletes the files that have lain unused. This blocks.
     """
-    if isinstance(repository, Mirror):
-        return MergeVerdicts(repository.path / "gofer.radar", rules)
+    if repository.results_folder:
+        return MergeVerdicts(repository.results_folder / "gofer.radar", rules)
     folder = home / "radar"
     with suppress(OSError):
         home.mkdir(parents=True, exist_ok=True, mode=0o700)

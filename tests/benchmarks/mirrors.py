@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import tempfile
+from contextlib import asynccontextmanager
 from pathlib import Path
 from statistics import median
 from unittest.mock import patch
@@ -43,45 +44,60 @@ def floor(mirrors):
         subprocess.run(["git", "for-each-ref"], cwd=mirror.path, check=True, capture_output=True)
 
 
+@asynccontextmanager
+async def started_bot():
+    async with running_team() as team:
+        # Or the bot would have the answer ready before the clock starts.
+        team.bot.engine.mirrors.fetcher.listeners.clear()
+        yield team
+
+
+async def row(team, mirrors, case, before=None, rounds=1):
+    walked = []
+    walk = branches.read_branch_history
+
+    def counting(repository, head, tips):
+        walked.extend(tips)
+        return walk(repository, head, tips)
+
+    samples = []
+    with patch.object(branches, "read_branch_history", counting):
+        for number in range(rounds):
+            walked.clear()
+            if before:
+                await before(number)
+            ours = await ask(team, expecting="active branches")
+            samples.append((ours, timed(floor, mirrors), len(walked)))
+    ours, bare, recomputed = map(median, zip(*samples, strict=True))
+    times = f"{ours * 1000:,.0f} ms | {bare * 1000:,.0f} ms | {ours / bare:.2f}×"
+    print(f"| {case} | {times} | {recomputed:,.0f} |", flush=True)
+
+
 async def measure(root):
     first = build(root / "r0")
     copies = [shutil.copytree(first.path, root / f"r{n}") for n in range(1, MIRRORS)]
-    async with running_team() as team:
+    print("| Case | `/gitstatus` | 50 × `for-each-ref` | Ratio | Branches recomputed |")
+    print("|---|--:|--:|--:|--:|")
+    async with started_bot() as team:
         mirrors = [await mirror_of(team.bot.engine, path) for path in (first.path, *copies)]
-        # Or the bot would have the answer ready before the clock starts.
-        team.bot.engine.mirrors.fetcher.listeners.clear()
-        walked, walk = [], branches.read_branch_history
+        await row(team, mirrors, "The very first call")
 
-        def counting(repository, head, tips):
-            walked.extend(tips)
-            return walk(repository, head, tips)
-
-        async def row(case, before, rounds):
-            samples = []
-            for number in range(rounds):
-                walked.clear()
-                await before(number)
-                ours = await ask(team, expecting="active branches")
-                samples.append((ours, timed(floor, mirrors), len(walked)))
-            ours, bare, recomputed = map(median, zip(*samples, strict=True))
-            times = f"{ours * 1000:,.0f} ms | {bare * 1000:,.0f} ms | {ours / bare:.2f}×"
-            print(f"| {case} | {times} | {recomputed:,.0f} |", flush=True)
+    async with started_bot() as team:
+        mirrors = await team.bot.engine.mirrors.all()
+        [pushed_to] = [mirror for mirror in mirrors if mirror.name == "r0"]
 
         async def push_to_a_branch(number):
             branch(first, "topic/1", {"pushed": f"{number}\n"}, start="topic/1")
-            await fetched(mirrors[0])
+            await fetched(pushed_to)
 
         async def push_to_main(number):
             first.commit("Land", {"landed": f"{number}\n"})
-            await fetched(mirrors[0])
+            await fetched(pushed_to)
 
-        print("| Case | `/gitstatus` | 50 × `for-each-ref` | Ratio | Branches recomputed |")
-        print("|---|--:|--:|--:|--:|")
-        with patch.object(branches, "read_branch_history", counting):
-            await row("First call after a start", asyncio.sleep, 1)
-            await row("Nothing changed", lambda _: asyncio.sleep(0), ROUNDS)
-            await row("After a push to one branch", push_to_a_branch, ROUNDS)
-            await row("After a push to one default branch", push_to_main, ROUNDS)
+        await row(team, mirrors, "The first call after a restart")
+        await row(team, mirrors, "Nothing changed", rounds=ROUNDS)
+        await row(team, mirrors, "After a push to one branch", push_to_a_branch, ROUNDS)
+        await row(team, mirrors, "After a push to one default branch", push_to_main, ROUNDS)
         active = MIRRORS * (BRANCHES - BRANCHES // 10)
         assert f"{active:,} active branches" in shown(await team.slash("gitstatus"))
 

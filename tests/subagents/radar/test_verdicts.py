@@ -301,13 +301,13 @@ async def test_submodule_moves_are_judged_by_its_commits_or_not_at_all(
     assert "CONFLICT" not in api.git("merge", "far")
 
 
-async def test_verdicts_that_an_older_gofer_stored_are_not_used(api, overlaps, tmp_path):
+async def test_verdicts_that_were_altered_on_disk_are_not_used(api, overlaps, tmp_path):
     branch(api, "left", app(at3="left")), api.commit("Move on", app(at3="main"))
     await overlaps()
     [cache] = (tmp_path / "home/radar").iterdir()
-    [(rules, verdicts)] = json.loads(cache.read_text()).items()
-    wrong = dict.fromkeys(verdicts, ((), (), ()))
-    cache.write_text(json.dumps({f"1:{rules.partition(':')[2]}": wrong}))
+    checksum, verdicts = cache.read_text().splitlines()
+    wrong = dict.fromkeys(json.loads(verdicts), ((), (), ()))
+    cache.write_text(f"{checksum}\n{json.dumps(wrong)}")
 
     assert await overlaps() == {"left main": CLASH}
 
@@ -379,7 +379,9 @@ async def test_branches_past_the_limit_are_named(api, report, monkeypatch):
     assert [one.name for one in (await report()).unchecked] == ["older"]
 
 
-async def test_only_pairs_that_meet_are_merged_and_only_once(api, new_context, tmp_path):
+async def test_only_pairs_that_meet_are_merged_and_only_once(
+    api, new_context, tmp_path, monkeypatch
+):
     async def merges():
         context = await new_context()
         await radar(context, None)
@@ -398,6 +400,8 @@ async def test_only_pairs_that_meet_are_merged_and_only_once(api, new_context, t
 
     [cache] = (tmp_path / "home/radar").iterdir()
     cache.write_text('{"cut short": [')
+    assert await merges() == 6
+    monkeypatch.setattr("subagents.radar.verdicts.VERDICT_FORMAT", 0)
     assert await merges() == 6
 
 
