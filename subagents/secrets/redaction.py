@@ -17,7 +17,7 @@ _LONG_TEXT = 4000
 # A regex stops every other thread while it runs, so it gets this much of a text at a time.
 WINDOW = 128_000
 # A secret that starts in a window may reach this far beyond it. The longest private key fits.
-_OVERLAP = 16_000
+LONGEST_SECRET = 16_000
 _REST_OF_SECRET = re.compile(r"""[^\s"'`]*""")
 
 _ENV_FILE = re.compile(r"\.env(?:[._-].*|rc)?|.*\.env|\.flaskenv|\.dev\.vars", re.IGNORECASE)
@@ -64,7 +64,7 @@ def _search(text: str) -> Iterator[_FoundSecret]:
     long_word_end = 0
     for window_start in range(0, len(text), WINDOW):
         window_end = window_start + WINDOW
-        limit = window_end + _OVERLAP
+        limit = window_end + LONGEST_SECRET
         by_start: dict[int, _FoundSecret] = {}
         for shape in _likely_shapes(text[window_start:limit]):
             for match in shape.pattern.finditer(text, window_start, limit):

@@ -52,6 +52,40 @@ async def errands(server):
                 )
 
 
+async def one_line(server):
+    print("\n| Explain on 10 MB | In lines | As one line | Ratio | Error sent |")
+    print("|---|---|---|---|---|")
+    quiet = noise(140_000)
+    # "default" holds "fault", so the text around it has to be searched for an error.
+    halves = {
+        "No word like an error": quiet,
+        "One in 100 lines": quiet.replace("00\n", "00 by default\n"),
+        "One in every line": quiet.replace("served", "default"),
+    }
+    async with Engine(load_settings()) as engine:
+        await engine.runner.warm_up()
+        context = await engine.context(Caller(user_id="1", name="member"))
+        context = replace(context, use_cache=False)
+
+        async def seconds_for(text):
+            started = time.perf_counter()
+            await explain.ERRAND.run(context, explain.ExplainRequest(text))
+            return time.perf_counter() - started
+
+        for label, half in halves.items():
+            text = f"{half}{TRACEBACK}{half}"
+            in_lines = []
+            joined = []
+            for _ in range(ROUNDS):
+                in_lines.append(await seconds_for(text))
+                joined.append(await seconds_for(text.replace("\n", " ")))
+            found = "yes" if "KeyError: 'sum'" in server.requests[-1].text else "no"
+            print(
+                f"| {label} | {median(in_lines) * 1000:.0f} ms | {median(joined) * 1000:.0f} ms "
+                f"| {median(joined) / median(in_lines):.1f}× | {found} |"
+            )
+
+
 def redaction():
     files = sorted(Path(asyncio.__file__).parent.glob("*.py"))
     code = "".join(file.read_text() for file in files) * 4
@@ -77,6 +111,7 @@ def main():
         places = {"GOFER_WORKSPACE": f"{folder}/workspace", "GOFER_HOME": f"{folder}/home"}
         os.environ.update(places | server.settings("anthropic"))
         asyncio.run(errands(server))
+        asyncio.run(one_line(server))
     redaction()
 
 

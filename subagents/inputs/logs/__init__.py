@@ -4,13 +4,13 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from itertools import islice
 
 from subagents.base.logs import clean_log
 from subagents.base.text import Lines, plain_spaces, split_into_pieces
-from subagents.inputs.lines import quote, search
-from subagents.inputs.logs.signs import SIGNS, ErrorLines, find_errors, shape_of
+from subagents.inputs.lines import quote_match
+from subagents.inputs.logs.signs import ErrorLines, SignOnLine, find_errors, find_sign, shape_of
 from subagents.runner.sizing import CHARACTERS_PER_TOKEN, count_tokens
 from subagents.secrets.redaction import Redactor
 
@@ -69,7 +69,10 @@ class Log:
     def __init__(self, text: str, redact: Redactor) -> None:
         self.text = clean_log(text)
         self._redact = redact
-        self._lines = Lines(self.text.rstrip("\n"))
+        lines = Lines(self.text.rstrip("\n"))
+        self._lines = lines
+        # A long line is slow to search, and is needed both to rank the errors and to quote them.
+        self._sign_on_line = lru_cache(lambda number: find_sign(plain_spaces(lines[number])))
 
     def excerpt(self, tokens: int, *, with_start: bool = True) -> Excerpt:
         """Return the whole log if it fits in `tokens`, else its errors and its end.
@@ -102,7 +105,7 @@ class Log:
         """
         line_count = len(self._lines)
         errors = self._errors
-        chosen = _ChosenLines(self._lines, self._redact, width, errors.repeats)
+        chosen = _ChosenLines(self._lines, self._redact, width, errors.repeats, self._sign_on_line)
         ending = self._backwards_from_step_end()
 
         def keep_blocks(error_lines: list[int], limit: float, parts: int) -> None:
@@ -136,7 +139,7 @@ class Log:
 
     @cached_property
     def _errors(self) -> ErrorLines:
-        return find_errors(self.text, self._step_end)
+        return find_errors(self.text, self._step_end, self._sign_on_line)
 
     @cached_property
     def _step_end(self) -> int:
@@ -222,13 +225,21 @@ def failing_lines(
 class _ChosenLines:
     """The lines chosen for an excerpt so far. Lines that repeat them are counted instead."""
 
-    def __init__(self, lines: Lines, redact: Redactor, width: int, repeats: dict[int, int]) -> None:
+    def __init__(
+        self,
+        lines: Lines,
+        redact: Redactor,
+        width: int,
+        repeats: dict[int, int],
+        sign_on_line: SignOnLine,
+    ) -> None:
         self.lines: dict[int, str] = {}
         self.tokens = _GAP_TOKENS
         self._all_lines = lines
         self._redact = redact
         self._width = width
         self._repeats = repeats
+        self._sign_on_line = sign_on_line
         self._quote = cache(self._quote_line)
         self._texts: set[str] = set()
         self._shapes: Counter[int] = Counter()
@@ -295,12 +306,12 @@ class _ChosenLines:
         width = self._width
         focus = None
         if len(line) > width:
-            focus = next((sign for sign in SIGNS if search(sign, line)), None)
+            focus = self._sign_on_line(number)
             # In a log that has errors, a long line that names none is a command or a list, and
             # so gets a fifth of the width. `_repeats` has an entry for every error.
             if focus is None and self._repeats:
                 width = max(width // 5, min(width, _MESSAGE_WIDTH))
-        return quote(line, self._redact, width, focus)
+        return quote_match(line, self._redact, width, focus)
 
     def with_gaps(self) -> Iterator[str]:
         """Yield the chosen lines in order, with a mark wherever lines were left out."""

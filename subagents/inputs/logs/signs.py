@@ -2,17 +2,17 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from subagents.base.text import plain_spaces, split_into_pieces
+from subagents.base.text import PIECE, plain_spaces, split_into_pieces
 
 # A line that has none of these is not looked at.
 _CLUES = (
     "err", "fail", "fatal", "panic", "exception", "traceback", "fault", "denied", "refused",
     "timed out", "killed", "cannot", "not found", "undefined", "critical", "abort", "caused by",
-    "e   ", "not ok", "assert", "expected", "received", "sigsegv", "dumped", "data race",
-    "no space", "no such file", "of memory", "quota exceeded", "already in use",
+    "e   ", "not ok", "assert", "expected", "received", "sigsegv", "sigabrt", "dumped",
+    "data race", "no space", "no such file", "of memory", "quota exceeded", "already in use",
     "●", "✕", "✖", "✗", "✘", "╰─▶",
 )  # fmt: skip
 # From the surest sign of the cause to the weakest. Passing tests log errors too, so a test
@@ -49,6 +49,12 @@ _OF_A_KIND = 4
 # Errors are of one kind if these first words, within this many characters of the sign, are equal.
 _OPENING_WORDS = 3
 _OPENING_WIDTH = 60
+# A sign starts at most this far before its clue, and ends at most this far after it.
+_BEFORE_CLUE = 20
+_AFTER_CLUE = 220
+
+# This gives what `find_sign` finds in a log's line, by the line's number.
+SignOnLine = Callable[[int], re.Match[str] | None]
 
 
 @dataclass(frozen=True)
@@ -68,7 +74,51 @@ def shape_of(line: str) -> int:
     return hash(line.encode("utf-8", "replace").translate(None, _DIGITS))
 
 
-def find_errors(text: str, step_end: int) -> ErrorLines:
+def find_sign(line: str) -> re.Match[str] | None:
+    """Return the first match of the surest of `SIGNS` that a line has."""
+    # The signs are slow to search for, so a long line is searched only near its clues.
+    is_long = len(line) > _AFTER_CLUE
+    spans = list(_spans_with_clues(line)) if is_long else [(0, len(line))]
+    for sign in SIGNS:
+        for start, end in spans:
+            match = sign.search(line, start, end + _AFTER_CLUE)
+            # A match beyond the span may have taken the search's end for the line's.
+            if match and match.start() <= end:
+                return match
+    return None
+
+
+def _spans_with_clues(line: str) -> Iterator[tuple[int, int]]:
+    """Yield the first and last index of each part of a line in which a sign may start."""
+    for offset in range(0, len(line), PIECE):
+        # Some signs take in a line's indentation, so the first span starts where the line does.
+        start = offset
+        end = offset
+        for index in _clue_indexes(line[offset : offset + PIECE + _AFTER_CLUE]):
+            position = offset + index
+            if position > end + _AFTER_CLUE:
+                yield start, end
+                start = position - _BEFORE_CLUE
+            end = position
+        yield start, end
+
+
+def _clue_indexes(text: str) -> list[int]:
+    """Return where the clues in `text` start, in order."""
+    # This is the only letter that gets longer in lower case, which would shift the indexes.
+    lowered = text.replace("İ", "I").lower()
+    indexes = []
+    for clue in _clues_in(lowered):
+        indexes += [match.start() for match in re.finditer(re.escape(clue), lowered)]
+    return sorted(indexes)
+
+
+def _clues_in(lowered: str) -> list[str]:
+    # Plain substring search is many times faster than a regular expression.
+    return [clue for clue in _CLUES if clue in lowered]
+
+
+def find_errors(text: str, step_end: int, sign_on_line: SignOnLine) -> ErrorLines:
     """Return the errors in a log. `step_end` is the number of the failing step's last line."""
     # For each of SIGNS, these are the first words of each match, by line number.
     openings_by_sign: list[dict[int, str]] = [{} for _ in SIGNS]
@@ -78,14 +128,13 @@ def find_errors(text: str, step_end: int) -> ErrorLines:
         shape_counts[shape] += 1
         if shape_counts[shape] > 1 or _PASSED.match(line):
             continue
-        for openings, sign in zip(openings_by_sign, SIGNS, strict=True):
-            match = sign.search(line)
-            if match:
-                start = match.start()
-                words = _WORD.findall(line, start, start + _OPENING_WIDTH)
-                openings[number] = " ".join(words[:_OPENING_WORDS])
-                shapes[number] = shape
-                break
+        match = sign_on_line(number)
+        if match:
+            start = match.start()
+            words = _WORD.findall(match.string, start, start + _OPENING_WIDTH)
+            openings = openings_by_sign[SIGNS.index(match.re)]
+            openings[number] = " ".join(words[:_OPENING_WORDS])
+            shapes[number] = shape
     likely, doubtful = _rank_errors(openings_by_sign, step_end)
     repeats = {number: shape_counts[shapes[number]] - 1 for number in likely + doubtful}
     return ErrorLines(likely, doubtful, repeats)
@@ -129,9 +178,8 @@ def _lines_with_clues(text: str) -> Iterator[tuple[int, str, int]]:
     """
     start = 0
     for piece in map(plain_spaces, split_into_pieces(text)):
-        # Plain substring search is many times faster than a regular expression.
         lowered = piece.lower()
-        clues = [clue for clue in _CLUES if clue in lowered]
+        clues = _clues_in(lowered)
         if clues:
             lines = piece.split("\n")
             lowered_lines = lowered.split("\n")

@@ -1,3 +1,5 @@
+import base64
+import random
 from itertools import islice, product
 from string import ascii_lowercase
 
@@ -7,6 +9,7 @@ from hypothesis import strategies as st
 
 from subagents.base.text import PIECE
 from subagents.inputs.logs import Log, failing_lines
+from subagents.inputs.logs.signs import SIGNS, find_sign
 from subagents.runner.sizing import count_tokens
 from subagents.secrets.redaction import Redactor
 from tests.support.reading import TOKEN, TRACEBACK, noise
@@ -169,3 +172,43 @@ def test_an_installers_failure_keeps_its_cause_at_the_end_of_a_long_line(room):
     assert shown.endswith("invalid peer certificate: UnknownIssuer")
     assert "Using CPython" not in shown
     assert len(shown) <= room.get("most_characters", 3000)
+
+
+@pytest.mark.parametrize("tokens", [300, 3000])
+@pytest.mark.parametrize("line_end", [" ", "\\n"])
+def test_a_log_of_one_line_gives_its_error_without_the_secrets_beside_it(line_end, tokens):
+    body = base64.b64encode(random.Random(0).randbytes(2400)).decode()
+    rows = [body[start : start + 64] for start in range(0, len(body), 64)]
+    key = "\n".join(["-----BEGIN PRIVATE" + " KEY-----", *rows, "-----END PRIVATE" + " KEY-----\n"])
+    log = f"retry failed\n{noise(4000)}{key * 6}KeyError: 'sum' with {TOKEN}\n{key}{noise(4000)}"
+
+    text = excerpt(log.replace("\n", line_end), tokens).text
+
+    assert "KeyError: 'sum' with [redacted]" in text
+    assert not [row for row in rows if row[:16] in text]
+
+
+@pytest.mark.parametrize(
+    "error",
+    ["Segmentation fault", "SIGABRT", f"Assertion {'x' * 200}failed", "level=error", "timed out"],
+)
+def test_a_sign_is_found_wherever_it_lies_in_a_long_line(error):
+    sign = next(sign for sign in SIGNS if sign.search(error))
+    for position in (1, 230, 5000, *range(PIECE - 24, PIECE + 24, 4), PIECE + 225):
+        line = f"{'İ' * (position - 1)} {error} {'.' * 500} refused"
+
+        match = find_sign(line)
+
+        assert (match.re, match.start()) == (sign, position)
+
+
+def test_the_end_of_a_search_is_not_taken_for_the_end_of_a_long_line():
+    for gap in range(200, 230):
+        assert find_sign(f"default{' ' * gap}TypeErrors{' ' * 300}") is None
+
+
+def test_a_long_line_of_secrets_is_never_quoted_up_to_half_of_one():
+    for padding in range(0, 41, 5):
+        line = f"KeyError: {'.' * padding} " + f"{TOKEN} " * 2000
+
+        assert "ghp_" not in excerpt(line).text
