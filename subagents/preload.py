@@ -29,6 +29,9 @@ _PACKAGES = (
     "team",
     "errands",
 )
+# Importing Alembic's `env.py` would run the migrations. Landlock's supervisor and the test runners'
+# hooks run in other processes, and need libraries that Gofer's own may lack.
+_NOT_IMPORTED = {"migrations", "supervisor", "gofer_hooks"}
 _LIBRARIES = (
     "anthropic.resources.beta.messages",
     "pydantic_ai.models.anthropic",
@@ -54,9 +57,7 @@ def preload() -> Iterator[None]:
     """Import Gofer's packages and their libraries, yielding after each so the caller can stop."""
     for package in (f"subagents.{name}" for name in _PACKAGES):
         for module in walk_packages(import_module(package).__path__, f"{package}."):
-            # Importing Alembic's `env.py` would run the migrations. Landlock's supervisor is a
-            # process of its own, and needs libraries that a machine may lack.
-            if ".migrations" not in module.name and ".supervisor" not in module.name:
+            if _NOT_IMPORTED.isdisjoint(module.name.split(".")):
                 import_module(module.name)
                 yield
     grammars = [module.name for module in iter_modules() if module.name.startswith("tree_sitter_")]

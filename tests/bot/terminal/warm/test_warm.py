@@ -82,6 +82,7 @@ def test_one_process_serves_every_caller_as_a_cold_run_would(
     (home / "warm").mkdir(parents=True, mode=0o700)
     (home / "gofer.toml").write_text("warm = true\n")
     (libraries := tmp_path / "libraries").mkdir()
+    (libraries / "pytest.py").write_text("raise ImportError('Users do not have it.')")
     set_env(PYTHONPATH=libraries)
 
     # Two first uses at once run cold, and leave one process that holds none of their pipes.
