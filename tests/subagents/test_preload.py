@@ -20,6 +20,7 @@ def test_the_radar_test_runs_undo_and_the_sandbox_are_loaded_ahead_of_time():
         module.name
         for package in (radar, sandbox, testing, undo)
         for module in walk_packages(package.__path__, f"{package.__name__}.")
-        if ".supervisor" not in module.name
+        if ".supervisor" not in module.name and ".gofer_hooks" not in module.name
     }
     assert wanted - set(output.split()) == set()
+    assert "pytest" not in output.split()
