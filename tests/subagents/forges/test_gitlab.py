@@ -58,6 +58,17 @@ def test_a_project_keeps_its_groups_and_the_token_its_host(
         assert (site.api, site.token, each.path) == (api, token, path)
 
 
+@pytest.mark.parametrize(
+    ("forges", "token"), [("x.corp=gitlab", None), ("http://x.corp=gitlab", "own")]
+)
+def test_the_token_goes_over_http_only_if_the_entry_says_http(forges, token, set_env):
+    set_env(GOFER_FORGES=forges, GITLAB_TOKEN="own")
+
+    site = forge_host_of(parse_remote("http://x.corp/a/b"), load_settings())
+
+    assert (site and site.token) == token
+
+
 def test_its_pages_and_numbers_are_understood(set_env):
     set_env(GITLAB_TOKEN="own")
     page = "https://gitlab.com/a/b/c/-"
