@@ -3,6 +3,7 @@
 import os
 import shutil
 import stat
+import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -102,6 +103,21 @@ def save(file: Path, data: bytes) -> FileStamp:
             os.unlink(draft, dir_fd=folder)
             raise
         return FileStamp.of(os.stat(file.name, dir_fd=folder))
+
+
+def replace_privately(file: Path, content: bytes) -> None:
+    """Replace one of Gofer's own files in one step, with one that only its owner can read.
+
+    A failure leaves the old file in place. No folder is created.
+    """
+    descriptor, draft = tempfile.mkstemp(dir=file.parent)
+    try:
+        with open(descriptor, "wb") as opened:
+            opened.write(content)
+        os.replace(draft, file)
+    except OSError:
+        os.unlink(draft)
+        raise
 
 
 def remove_tree(folder: Path) -> None:

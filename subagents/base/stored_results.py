@@ -2,14 +2,12 @@
 
 import hashlib
 import json
-import os
-import tempfile
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from subagents.base.files import read_regular
+from subagents.base.files import read_regular, replace_privately
 
 
 def load_results(file: Path, rules: str) -> dict[str, Any]:
@@ -33,13 +31,7 @@ def save_results(file: Path, rules: str, results: Mapping[str, object]) -> None:
     """
     body = json.dumps(results).encode()
     with suppress(OSError):
-        descriptor, draft = tempfile.mkstemp(dir=file.parent)
-        try:
-            with open(descriptor, "wb") as opened:
-                opened.write(_checksum(rules, body) + b"\n" + body)
-            os.replace(draft, file)
-        except OSError:
-            os.unlink(draft)
+        replace_privately(file, _checksum(rules, body) + b"\n" + body)
 
 
 def _checksum(rules: str, body: bytes) -> bytes:

@@ -73,6 +73,7 @@ class ForgeKind(ABC):
 
     @property
     def token_variable(self) -> str:
+        """Return the name of the setting that holds its token, such as GITLAB_TOKEN."""
         return f"{self.name.upper()}_TOKEN"
 
     @abstractmethod

@@ -9,7 +9,6 @@ import hashlib
 import json
 import os
 import re
-import tempfile
 import time
 import zlib
 from collections import OrderedDict
@@ -18,7 +17,7 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from subagents.base.files import read_regular, remove_tree
+from subagents.base.files import read_regular, remove_tree, replace_privately
 from subagents.secrets.redaction import find_secrets
 from subagents.settings.schema import Settings
 
@@ -155,14 +154,7 @@ def _read_reply(file: Path) -> CachedReply | None:
 
 
 def _replace_file(settings: Settings, file: Path, content: bytes) -> None:
-    """Replace a file in one step, with one that only its owner can read."""
+    """Replace a reply's file, and first create its folders for their owner alone."""
     for folder in (settings.home, file.parent.parent, file.parent):
         folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-    descriptor, draft = tempfile.mkstemp(dir=file.parent)
-    try:
-        with open(descriptor, "wb") as opened:
-            opened.write(content)
-        os.replace(draft, file)
-    except OSError:
-        os.unlink(draft)
-        raise
+    replace_privately(file, content)

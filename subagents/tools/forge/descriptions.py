@@ -164,11 +164,12 @@ async def _read_template(context: Context, work: TopicWork) -> str:
     git = work.git
     folders = sorted({f"{os.path.dirname(path) or '.'}/" for path in _TEMPLATES})
     paths = await git.names("ls-tree", "-z", "--name-only", work.topic.start, "--", *folders)
+    templates = [path for path in paths if path.lower() in _TEMPLATES]
+    if not templates:
+        return ""
     files = Files.of(context, replace(git, revision=work.topic.start))
-    for path in (path for path in paths if path.lower() in _TEMPLATES):
-        text = decode(await files.read(path, _LONGEST_TEMPLATE) or b"")
-        return re.sub(r"(?s)\A---\n.*?\n---\n", "", text).strip()
-    return ""
+    text = decode(await files.read(templates[0], _LONGEST_TEMPLATE) or b"")
+    return re.sub(r"(?s)\A---\n.*?\n---\n", "", text).strip()
 
 
 def _has_headings_of(text: str, template: str) -> bool:
