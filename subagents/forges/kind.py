@@ -116,7 +116,7 @@ class ForgeKind(ABC):
         """Return the web address of the `server` that `remote` is on."""
         if remote.is_web:
             return remote.web.rsplit("/", 2)[0]  # This drops `/owner/name`.
-        return f"{server.scheme or 'https'}://{server.netloc.lower()}{server.path}"
+        return f"{server.scheme}://{server.netloc.lower()}{server.path}"
 
     def path_of(self, remote: Remote, site: ForgeHost) -> str:
         """Return the repository's `owner/name`. Anything before that is the server's own path."""
@@ -124,12 +124,14 @@ class ForgeKind(ABC):
 
 
 def named_forges(settings: Settings) -> list[tuple[SplitResult, str]]:
-    """Return the address and the kind, such as `gitea`, of each entry of GOFER_FORGES."""
+    """Return the address and the kind, such as `gitea`, of each entry of GOFER_FORGES.
+
+    An entry is on https unless it says http, so that no remote can have a token sent unencrypted.
+    """
     forges = []
     for entry in settings.forges:
         address, word = entry.replace(" ", "").split("=")
-        # Without the slashes, urlsplit would take the host for a path.
-        prefix = "" if "//" in address else "//"
+        prefix = "" if "://" in address else "https://"
         forges.append((urlsplit(prefix + address.rstrip("/")), word.lower()))
     return forges
 
@@ -142,6 +144,6 @@ def _is_on(remote: Remote, server: SplitResult) -> bool:
         return True
     web = urlsplit(remote.web)
     usual_port = _USUAL_PORTS[web.scheme]
-    has_same_scheme = server.scheme in ("", web.scheme)
+    has_same_scheme = server.scheme == web.scheme
     has_same_port = (web.port or usual_port) == (server.port or usual_port)
     return has_same_scheme and has_same_port and web.path.startswith(f"{server.path}/")

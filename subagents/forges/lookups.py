@@ -49,10 +49,11 @@ def _open_host(site: ForgeHost, responses: ResponseCache) -> _OpenHost:
 
 def no_forge_error(subject: str) -> UsageError:
     """Return the error for something on no known forge. `subject` is like `api is`."""
-    tokens = ", ".join(kind.token_variable for kind in reversed(KINDS))
+    tokens = ", ".join(sorted(kind.token_variable for kind in KINDS))
     return UsageError(
         f"{subject} on no forge that Gofer is set up for. Set its token ({tokens}), and name a "
-        "server of your own in GOFER_FORGES, as in git.example.com=gitlab, or in GITHUB_API_URL."
+        "server of your own in GOFER_FORGES, as in git.example.com=gitlab, or in GITHUB_API_URL. "
+        "If its address starts with http://, so must that entry."
     )
 
 

@@ -148,7 +148,7 @@ def _add_scheme_before_port(text: str, settings: Settings) -> str:
         return f"ssh://{text}"
     server = f"{parts['host']}:{parts['port']}".lower()
     for named, _kind in named_forges(settings):
-        if named.scheme and named.netloc.lower() == server:
+        if named.netloc.lower() == server:
             return f"{named.scheme}://{text}"
     return f"https://{text}"
 

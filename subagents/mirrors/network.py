@@ -281,7 +281,8 @@ def _explain_failed_sign_in(complaint: str, site: ForgeHost | None, token: str |
     if not site:
         return (
             "it needs a sign-in; use its ssh URL, set a git credential helper, "
-            "or name its forge in GOFER_FORGES, as in git.example.com=gitea, and set its token"
+            "or name its forge in GOFER_FORGES, as in git.example.com=gitea, and set its token. "
+            "If its address starts with http://, so must that entry"
         )
     if not token:
         return f"it is private or does not exist; to read it, {site.how_to_sign_in}"

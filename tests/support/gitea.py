@@ -74,8 +74,7 @@ class Gitea:
     def settings(self, *scopes, who="gofer"):
         name, scopes = os.urandom(4).hex(), scopes or SCOPES
         token = self.call(who, "POST", f"/users/{who}/tokens", name=name, scopes=scopes)["sha1"]
-        forges = f"{self.url.removeprefix('http://')}=gitea"
-        return {"GOFER_FORGES": forges, "GITEA_TOKEN": token, "no_proxy": "127.0.0.1"}
+        return {"GOFER_FORGES": f"{self.url}=gitea", "GITEA_TOKEN": token, "no_proxy": "127.0.0.1"}
 
     def outsider(self, project):
         """A new account that may write to the project, and is not its admin."""

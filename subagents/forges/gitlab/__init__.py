@@ -29,13 +29,8 @@ class GitLabKind(ForgeKind):
         return self.has_sign_in(settings)
 
     def servers(self, settings: Settings) -> list[SplitResult]:
-        """Return its servers, and last gitlab.com. Each is on https unless its entry says http.
-
-        That way an `http://` remote cannot have the token sent unencrypted.
-        """
-        named = super().servers(settings)
-        own = [server._replace(scheme=server.scheme or "https") for server in named]
-        return [*own, _PUBLIC_SERVER]
+        """Return its servers, and last gitlab.com."""
+        return [*super().servers(settings), _PUBLIC_SERVER]
 
     def root_of(self, remote: Remote, server: SplitResult) -> str:
         """Return the server's address. Only the settings can tell its own path from a group."""

@@ -20,7 +20,8 @@ def settings(set_env):
     ("address", "api", "token"),
     [
         ("https://git.corp:3000/acme/api.git", "https://git.corp:3000/api/v1", "for-gitea"),
-        ("http://git.corp:3000/sub/acme/api", "http://git.corp:3000/sub/api/v1", "for-gitea"),
+        ("https://git.corp:3000/sub/acme/api", "https://git.corp:3000/sub/api/v1", "for-gitea"),
+        ("http://git.corp:3000/acme/api", None, None),
         ("ssh://git@git.corp:2222/acme/api", "https://git.corp:3000/api/v1", "for-gitea"),
         ("https://code.corp/git/acme/api", "https://code.corp/git/api/v1", None),
         ("git@code.corp:acme/api", "https://code.corp/git/api/v1", None),
@@ -36,6 +37,14 @@ def test_each_token_is_for_its_own_server(settings, address, api, token):
     site = forge_host_of(parse_remote(address), settings)
 
     assert (site and site.api, site and site.token) == (api, token)
+
+
+def test_a_token_goes_over_http_only_where_its_entry_says_so(set_env):
+    set_env(GOFER_FORGES="http://git.corp:3000=gitea", GITEA_TOKEN="for-gitea")
+
+    site = forge_host_of(parse_remote("http://git.corp:3000/acme/api"), load_settings())
+
+    assert (site.api, site.token) == ("http://git.corp:3000/api/v1", "for-gitea")
 
 
 @pytest.mark.parametrize("address", ["git@code.corp:acme/api", "https://code.corp/git/acme/api"])
