@@ -1,8 +1,8 @@
 """Choosing tests by their IDs: those that someone types, and a few out of many failures."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from itertools import chain, zip_longest
 
 from subagents.base.errors import UsageError
@@ -43,6 +43,26 @@ def containers_of(test: str) -> set[str]:
     """Return a test's ID with those of its class, file and folders, whose failure is its own."""
     ends = (separator.start() for separator in _SEPARATOR.finditer(test[:_LONGEST_ID]))
     return {test, *(test[:end] for end in ends)}
+
+
+def without_parameters(test: str) -> str:
+    """Return an ID without its parameters in brackets, which may hold the time or be random."""
+    return test.partition("[")[0] if test.endswith("]") else test
+
+
+def tests_gone(
+    before: Sequence[str], after: Sequence[str], name_of: Callable[[str], str]
+) -> list[str]:
+    """Return the IDs that only `before` has, unless a new one of the same name took their place."""
+    remaining = set(after)
+    replacements = Counter(map(name_of, remaining.difference(before)))
+    gone = []
+    for test in before:
+        if test not in remaining:
+            replacements[name_of(test)] -= 1
+            if replacements[name_of(test)] < 0:
+                gone.append(test)
+    return gone
 
 
 def few_of(tests: Sequence[str]) -> tuple[str, ...]:

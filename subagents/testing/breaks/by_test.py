@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from subagents.testing.breaks.splitting import MOST_GROUPS, TOO_MANY_BREAKS, NoVerdict, Splitter
-from subagents.testing.choosing import few_of
+from subagents.testing.choosing import few_of, tests_gone, without_parameters
 from subagents.testing.comparison import failing_on_base
 from subagents.testing.search_runner import EVERY_TEST, Focus, SearchRunner
 from subagents.testing.tally import TestTally
@@ -55,8 +55,20 @@ class GroupSearch:
         self.passed = []
         self.old_failures = set()
         self.tests_not_run = set()
-        for group in groups:
-            await self._search(tuple(group))
+        at_once = self._runner.runs_at_once
+        for start in range(0, len(groups), at_once):
+            batch = [tuple(group) for group in groups[start : start + at_once]]
+            await self._test_side_by_side(batch)
+            for tips in batch:
+                await self._search(tips)
+
+    async def _test_side_by_side(self, groups: Sequence[Commits]) -> None:
+        """Make the first run of several groups at once, so that their searches find it done."""
+        splitter = self._splitter(EVERY_TEST)
+        needed = [tips for tips in groups if tips and not splitter.known_break_in(tips)]
+        if len(needed) > 1:
+            wanted = {(self._trunk, *tips): 1 for tips in needed}
+            await self._runner.tally(wanted, f"testing {len(needed)} groups of branches")
 
     async def _search(self, tips: Commits) -> None:
         """Add every break within a group to `breaks`."""
@@ -127,8 +139,8 @@ class GroupSearch:
         may_lack_tests = set_up_changers or any(tip in self._changes.of_tests for tip in tips)
         if may_lack_tests and tally.knows_each_test and len(tips) > 1:
             on_trunk = await self._tally_of((), ())
-            ran = set(tally.ran_tests)
-            missing = [test for test in on_trunk.passed_tests if test not in ran]
+            gone = tests_gone(on_trunk.ran_tests, tally.ran_tests, without_parameters)
+            missing = [test for test in gone if test not in on_trunk.failed_tests]
             await self._search_missing(tips, missing)
         # The default branch's tests are not all: a branch may add one that another leaves out.
         rest = splitter.without(tips, set_up_changers)

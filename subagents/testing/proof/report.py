@@ -1,6 +1,5 @@
 """Proving a change, as `gofer prove`, `/prove` and the `prove` tool do."""
 
-from collections import Counter
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -13,6 +12,7 @@ from subagents.engine import Context
 from subagents.forges.hosts import pull_sign_of
 from subagents.forges.pages import reference_at
 from subagents.inputs.diffs.source import DiffRequest
+from subagents.testing.choosing import tests_gone, without_parameters
 from subagents.testing.consent import consent_is_given
 from subagents.testing.paths import files_named_in, sets_up_tests
 from subagents.testing.proof.change import ProposedChange, open_named_change
@@ -178,16 +178,15 @@ async def _lost_tests(runs: ProofRuns, with_it: TestRun) -> tuple[str, ...]:
     if not (with_it.counts and may_lose_tests):
         return ()
     on_base = await runs.whole(change.base, "running the tests without it")
-    still_run = set(with_it.ran_tests)
-    # A test that has only moved to another file or class is not lost.
-    appeared = Counter(map(_own_name, still_run.difference(on_base.ran_tests)))
-    lost = []
-    for test in on_base.ran_tests:
-        if test not in still_run:
-            appeared[_own_name(test)] -= 1
-            if appeared[_own_name(test)] < 0:
-                lost.append(test)
-    return tuple(lost)
+    edited_tests = changed_tests(runs, with_it.ran_tests)
+    edited_names = {_own_name(without_parameters(test)) for test in edited_tests}
+
+    def name_of(test: str) -> str:
+        """Return what stays the same if a test only moves, or its parameters vary by themselves."""
+        name = _own_name(without_parameters(test))
+        return _own_name(test) if name in edited_names else name
+
+    return tuple(tests_gone(on_base.ran_tests, with_it.ran_tests, name_of))
 
 
 def _own_name(test: str) -> str:

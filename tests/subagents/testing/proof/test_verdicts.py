@@ -217,6 +217,16 @@ def test_a_removed_test_is_named(prove):
     assert (proof["verdict"], proof["lost_tests"]) == ("proven", ["test_app.py::T::test_even"])
 
 
+def test_a_test_whose_parameter_is_the_time_is_not_taken_for_lost(api, prove):
+    mark = "@pytest.mark.parametrize('now', [time.time()])"
+    timed = f"import pytest, time\n{mark}\ndef test_now(now): ...\n"
+    api.commit("Add a test", {"test_now.py": timed})
+
+    proof = prove(FIXED | {"test_app.py": suite(rounds=ROUNDS)})
+
+    assert proof["lost_tests"] == ["test_app.py::T::test_even"]
+
+
 def test_tests_that_cannot_run_give_no_verdict(prove):
     proof = prove(FIXED | with_tests(rounds=ROUNDS), "--run", "no-such-program")
 
