@@ -1,4 +1,4 @@
-"""Loads ahead of time what the errands load on first use, for a process that will fork.
+"""Loads ahead of time what Gofer loads on first use, for the bot or a process that will fork.
 
 Nothing here may start a thread, read the settings or open a connection.
 """
@@ -28,10 +28,22 @@ _PACKAGES = (
     "testing",
     "team",
     "errands",
+    "jobs",
+    "tools",
+    "agents",
+    "conversations",
+    "pipelines",
 )
 # Importing Alembic's `env.py` would run the migrations. Landlock's supervisor and the test runners'
 # hooks run in other processes, and need libraries that Gofer's own may lack.
 _NOT_IMPORTED = {"migrations", "supervisor", "gofer_hooks"}
+# These need the SDKs of MCP and ACP, which take 55 MB, and only some settings call for them.
+_LOADED_ON_DEMAND = (
+    "subagents.agents.outside.",
+    "subagents.tools.served",
+    "subagents.tools.servers.connection",
+    "subagents.tools.servers.listing",
+)
 _LIBRARIES = (
     "anthropic.resources.beta.messages",
     "pydantic_ai.models.anthropic",
@@ -53,13 +65,19 @@ _LIBRARIES = (
 )
 
 
-def preload() -> Iterator[None]:
-    """Import Gofer's packages and their libraries, yielding after each so the caller can stop."""
+def import_own_code() -> Iterator[None]:
+    """Import Gofer's packages, yielding after each module so that the caller can stop."""
     for package in (f"subagents.{name}" for name in _PACKAGES):
         for module in walk_packages(import_module(package).__path__, f"{package}."):
-            if _NOT_IMPORTED.isdisjoint(module.name.split(".")):
+            is_importable = _NOT_IMPORTED.isdisjoint(module.name.split("."))
+            if is_importable and not module.name.startswith(_LOADED_ON_DEMAND):
                 import_module(module.name)
                 yield
+
+
+def preload() -> Iterator[None]:
+    """Import Gofer's packages and their libraries, yielding after each so the caller can stop."""
+    yield from import_own_code()
     grammars = [module.name for module in iter_modules() if module.name.startswith("tree_sitter_")]
     for name in (*_LIBRARIES, *grammars):
         with suppress(ImportError):  # A later release may move the module, which only costs time.

@@ -1,6 +1,7 @@
 """Running the bot until it is cancelled."""
 
 import asyncio
+import gc
 import logging
 
 import discord
@@ -11,6 +12,7 @@ from bot.health import keep_health_file_fresh
 from bot.logs import start_logging
 from subagents.base.errors import GoferError, UsageError
 from subagents.monitoring.monitors import load_telemetry
+from subagents.preload import import_own_code
 from subagents.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -37,6 +39,15 @@ async def serve(settings: Settings) -> None:
         await asyncio.sleep(_SECONDS_BETWEEN_SESSIONS)
 
 
+async def load_ahead() -> None:
+    """Load Gofer's own code before anyone waits, and exempt all that is loaded from collection.
+
+    A full collection of the libraries' objects would hold the event loop for a third of a second.
+    """
+    await asyncio.to_thread(lambda: list(import_own_code()))
+    gc.freeze()
+
+
 class _NeedsShards(Exception):
     """Discord has closed the connection because the bot has too few shards."""
 
@@ -55,6 +66,7 @@ async def _connect(bot: Gofer) -> None:
         with discord_failures():
             await bot.login(settings.discord_token)
             log.info("To add the bot to a server, open %s", invite_url(bot.application_id or 0))
+            await load_ahead()
             await bot.connect()
     except discord.PrivilegedIntentsRequired:
         raise UsageError(" ".join(INTENT_OFF)) from None

@@ -54,10 +54,10 @@ def stay_warm() -> None:
     """Run as the warm process. This is that process's entry point."""
     from bot.terminal.warm.server import serve
 
-    serve(_load_errands(), run)
+    serve(_load_commands(), run)
 
 
-def _load_errands() -> Iterator[None]:
+def _load_commands() -> Iterator[None]:
     """Import what the warm commands need, yielding between steps so the caller can stop."""
     from importlib import import_module
 
@@ -66,5 +66,6 @@ def _load_errands() -> Iterator[None]:
 
     for name in (*WARM_COMMANDS, "hook"):
         load_command(name)
-    import_module("bot.terminal.dispatch")
+    for name in ("dispatch", "root", "chat.plain", "chat.summary"):
+        import_module(f"bot.terminal.{name}")
     yield from preload()

@@ -7,12 +7,15 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import count
 from typing import Any, cast
 
 import mcp_types as types
+from mcp.server.session import ServerSession
 from mcp.server.stdio import stdio_server
 
 from bot.logs import start_logging
+from bot.progress_line import ProgressLine
 from bot.terminal.console.session import terminal_caller
 from subagents.admin.policy import operators_permissions
 from subagents.base.serial import to_json
@@ -25,6 +28,7 @@ from subagents.tools.team import RADAR
 from subagents.tools.testing import PROVE
 from subagents.tools.tool import Tool
 
+_PROGRESS_SECONDS = 1.0
 _INSTRUCTIONS = (
     "Errands on the user's git repositories, done by git and a small model. Hand one over "
     "instead of reading a large diff, log or tree yourself. None of them changes a file."
@@ -52,14 +56,23 @@ def served_tools(engine: Engine) -> ServedTools:
 
 
 async def _run_tool(
-    engine: Engine, tool: Tool[Any], arguments: Mapping[str, Any]
+    engine: Engine, tool: Tool[Any], arguments: Mapping[str, Any], session: ServerSession
 ) -> types.CallToolResult:
-    """Run a tool as the person at the terminal."""
+    """Run a tool as the person at the terminal, with its progress if the client asks for that."""
+    report_numbers = count(1)
+
+    async def report(line: str) -> None:
+        await session.report_progress(next(report_numbers), message=engine.redact(line))
+
     context = await engine.context(terminal_caller())
     # The client asks its own user, so the call is as much a consent as `gofer prove` is.
     context = replace(context, permissions=context.permissions.granting([PROVE.name]))
-    async with context.step(tool.name) as step:
-        result = await execute(step, tool, arguments)
+    progress = ProgressLine(report, pause=_PROGRESS_SECONDS)
+    try:
+        async with context.listening(progress).step(tool.name) as step:
+            result = await execute(step, tool, arguments)
+    finally:
+        await progress.stop()
     meta = {"gofer/usage": to_json(step.span.usage)}
     return text_result(result.text, is_error=result.status != "ok", _meta=meta)
 

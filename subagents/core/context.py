@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -13,7 +13,7 @@ from subagents.base.errors import GoferError
 from subagents.core.approvals import Approver
 from subagents.core.caller import Caller
 from subagents.core.channel import Channel
-from subagents.core.events import Event, Finished, Listener, Span, Started
+from subagents.core.events import Event, Finished, Listener, Span, Started, WaitEnded, WaitStarted
 from subagents.core.limits import Limit
 from subagents.core.scope import Scope
 from subagents.permissions import Permissions
@@ -92,6 +92,18 @@ class BaseContext(ABC):
     def emit(self, event: Event) -> None:
         for listener in self.listeners:
             listener(event)
+
+    @contextmanager
+    def waiting(self, what: str) -> Iterator[None]:
+        """Show that the step is "waiting `what`" during the block, which stops an agent's clock."""
+        if self.current is None:  # A worker's test run is no step, and nobody watches it.
+            yield
+            return
+        self.emit(WaitStarted(self.span, what))
+        try:
+            yield
+        finally:
+            self.emit(WaitEnded(self.span))
 
     @asynccontextmanager
     async def step(self, name: str, label: str = "") -> AsyncIterator[Self]:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
+from subagents.base.text import count
 from subagents.core.approvals import ApprovalRequest, Verdict
 from subagents.core.usage import Usage
 
@@ -75,6 +76,13 @@ class Finished(Event):
 
 
 @dataclass(frozen=True)
+class ModelAsked(Event):
+    """A request is on its way. A `ModelCalled` always follows."""
+
+    model: str
+
+
+@dataclass(frozen=True)
 class ModelCalled(Event):
     """A request ended, or the cache answered in its place. The texts are redacted."""
 
@@ -103,7 +111,7 @@ class WaitStarted(Event):
 
 @dataclass(frozen=True)
 class WaitEnded(Event):
-    """The wait for a rate limit is over, or was stopped."""
+    """The wait is over, or was stopped."""
 
 
 @dataclass(frozen=True)
@@ -228,6 +236,9 @@ class SearchAdvanced(Event):
     # What the round does, in words for a progress line.
     doing: str
     runs: int
+
+    def __str__(self) -> str:
+        return f"{self.doing} ({count(self.runs, 'run')} so far)"
 
 
 @dataclass(frozen=True)

@@ -31,6 +31,8 @@ _EXPLANATIONS = {
     r"cannot read object": (
         "objects are missing; a partial clone gets them with git fetch --refetch --no-filter"
     ),
+    r"could not read (?:Username|Password)": "it asks for a sign-in",
+    r"Could not read from remote": "it did not answer, or refused the sign-in",
     r"bad object|corrupt|is empty|unable to (?:read|unpack)|[Cc]ould not read|bad tree": (
         "objects are missing or corrupt; run git fsck"
     ),

@@ -87,7 +87,7 @@ class Job:
         self._context = context
         self._siblings = siblings
         self._on_stop: Callable[[], object] | None = None
-        self._status_editor: StatusEditor | None = None
+        self._status_editor: StatusEditor[Post] | None = None
 
     @property
     def place(self) -> Place:
@@ -186,8 +186,9 @@ class Job:
                 message = await self.recipient.post(post, key)
         if message is None:
             return
+        edit = partial(self.recipient.edit, message)
         self._status_editor = StatusEditor(
-            self.recipient, message, post, draw=draw, is_waiting=is_waiting, pause=self._edit_pause
+            edit, post, draw=draw, is_waiting=is_waiting, pause=self._edit_pause
         )
         self.report.status = message
         await self.save()

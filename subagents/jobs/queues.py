@@ -56,6 +56,8 @@ def launch(settings: Settings, executor: str, *, is_worker: bool) -> None:
             "executor_id": executor,
             "sys_db_pool_size": 6,
             "use_listen_notify": False,
+            # Shutting down waits for this pause to end.
+            "notification_listener_polling_interval_sec": 0.05,
             "log_level": "ERROR",
         }
     )

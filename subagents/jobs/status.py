@@ -2,11 +2,14 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from typing import Generic, TypeVar
 
 from subagents.base.concurrency import finish_even_if_cancelled
-from subagents.jobs.front_end import MessageAddress, Post, Recipient, ServiceUnreachable
+from subagents.jobs.front_end import ServiceUnreachable
+
+Status = TypeVar("Status")
 
 # The least time between two edits of the status messages in one channel.
 EDIT_SECONDS = 2.0
@@ -21,21 +24,19 @@ def seconds_between_edits(jobs_in_channel: int, all_jobs: int) -> float:
     return max(EDIT_SECONDS * jobs_in_channel, all_jobs / _EDITS_PER_SECOND)
 
 
-class StatusEditor:
+class StatusEditor(Generic[Status]):
     """Keeps one status message up to date. While `is_waiting`, it is redrawn only on news."""
 
     def __init__(
         self,
-        recipient: Recipient,
-        message: MessageAddress,
-        shown: Post,
+        edit: Callable[[Status], Awaitable[object]],
+        shown: Status,
         *,
-        draw: Callable[[], Post],
+        draw: Callable[[], Status],
         is_waiting: Callable[[], bool],
         pause: Callable[[], float],
     ) -> None:
-        self._recipient = recipient
-        self._message = message
+        self._replace_shown = edit
         self._shown = shown
         self._shown_at = time.monotonic()
         self._draw = draw
@@ -72,9 +73,9 @@ class StatusEditor:
                 self._has_news = False
                 await finish_even_if_cancelled(self._edit(self._draw()))
 
-    async def _edit(self, post: Post) -> None:
-        if post != self._shown:
-            self._shown = post
+    async def _edit(self, status: Status) -> None:
+        if status != self._shown:
+            self._shown = status
             with suppress(ServiceUnreachable):  # The next edit, or the result, replaces it.
-                await self._recipient.edit(self._message, post)
+                await self._replace_shown(status)
         self._shown_at = time.monotonic()

@@ -8,7 +8,6 @@ from itertools import pairwise
 from pydantic_ai.messages import ModelResponse
 
 from subagents.core.context import BaseContext
-from subagents.core.events import WaitEnded, WaitStarted
 from subagents.core.limits import NoRoomForReply
 from subagents.runner.faults import Fault, thinking_fault
 from subagents.runner.providers import reply_room
@@ -66,11 +65,8 @@ class Retrier:
         if not self._has_patience_left(request):
             return False
         what = f"{seconds:.0f} s for the rate limit of {self.sender.name.name}"
-        self.context.emit(WaitStarted(self.context.span, what))
-        try:
+        with self.context.waiting(what):
             await asyncio.sleep(seconds)
-        finally:
-            self.context.emit(WaitEnded(self.context.span))
         return True
 
     def _has_patience_left(self, request: Request) -> bool:

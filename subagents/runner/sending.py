@@ -11,7 +11,7 @@ from pydantic_ai.settings import ModelSettings
 
 from subagents.base.text import estimate_tokens
 from subagents.core.context import BaseContext
-from subagents.core.events import ModelCalled, TextArrived
+from subagents.core.events import ModelAsked, ModelCalled, TextArrived
 from subagents.core.limits import PlannedCall
 from subagents.core.usage import Usage
 from subagents.runner.faults import Fault, diagnose, fault_in, is_billed
@@ -126,6 +126,7 @@ class Sender:
         partial_reply = _PartialReply()
         # This fault is what gets recorded if the request is cancelled.
         fault: Fault | None = Fault("Stopped", "no reply was read")
+        context.emit(ModelAsked(context.span, name.name))
         try:
             async with asyncio.timeout(context.settings.model_timeout * REPLY_TIMEOUT_FACTOR):
                 response = await self._read_reply(request, partial_reply)

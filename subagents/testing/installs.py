@@ -134,7 +134,8 @@ async def ensure_install(files: RunFiles, steps: StepRunner, tree: str) -> Insta
             async with open_run_folder(settings.home) as draft, steps.sandbox.test_slots:
                 written = await files.write(steps.sandbox, source, draft, underlays=Underlays())
                 code = await asyncio.to_thread(CodeWatch, draft / "tree")
-                await steps.set_up(written, has_registries=has_registries)
+                with files.context.waiting("for the project's install"):
+                    await steps.set_up(written, has_registries=has_registries)
                 moves_folders = steps.sandbox.moves_folders
                 await _keep(files, written, code, finished, moves_folders=moves_folders)
     return Install.read(finished)

@@ -6,9 +6,11 @@ The folder gets `tree/` with the files, `home/` as the command's home, and git's
 import asyncio
 import hashlib
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from subagents.base.errors import GitError
 from subagents.base.locks import locked
 from subagents.checkouts.folder import open_git_folder
 from subagents.checkouts.moved_files import guard_moved_files
@@ -16,7 +18,9 @@ from subagents.checkouts.own_checkout import write_tree
 from subagents.checkouts.private_git import PrivateGit
 from subagents.checkouts.topic import Topic
 from subagents.core.context import BaseContext
+from subagents.git.changes import default_tip
 from subagents.git.filtered_history import has_hidden_path
+from subagents.git.queries import is_ancestor
 from subagents.git.secret_files import harmless_at
 from subagents.sandbox.command import Mount, MountKind
 from subagents.sandbox.sandbox import Sandbox
@@ -169,6 +173,16 @@ class RunFiles:
         harmless = await harmless_at(self.git.git, new, changed)
         secret = set(filter(is_secret_file, changed)) - harmless
         return bool(secret) or any(map(is_hidden, changed))
+
+    async def is_on_default_branch(self, tree: str) -> bool:
+        """Return whether `tree` has just the files of a commit that the default branch has had."""
+        start = self.topic.start
+        if self.topic.is_from_fork or not await self._has_files_of(start, tree):
+            return False
+        tip = await default_tip(self.git.source)
+        with suppress(GitError):  # The work may lack a tip that has only just been fetched.
+            return tip is not None and await is_ancestor(self.git.git, start, tip)
+        return False
 
     async def _add_git_folder(self, tree: str, folder: Path) -> None:
         """Give the written files a `.git` folder whose HEAD is a commit of `tree`.

@@ -1,7 +1,7 @@
 """Running a repository's tests on one exact tree: in a fresh folder, sandboxed, with no token."""
 
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -21,6 +21,7 @@ from subagents.sandbox.sandbox import Sandbox
 from subagents.settings.schema import RepoSettings, Settings
 from subagents.store.base import now
 from subagents.store.checkouts import TestRunRow
+from subagents.testing.bytecode import reusing_bytecode
 from subagents.testing.cross_checks import checked_for_a_choice, checked_past_failures
 from subagents.testing.history import TestHistory, change_history
 from subagents.testing.installs import ensure_install
@@ -223,7 +224,18 @@ class TestedTree:
                     )
                     if repeats_setup:
                         await steps.set_up(written, has_registries=has_registries)
-                    yield written
+                    async with self._with_bytecode(steps, written, underlays):
+                        yield written
+
+    def _with_bytecode(
+        self, steps: StepRunner, written: WrittenTree, underlays: Underlays
+    ) -> AbstractAsyncContextManager[None]:
+        """Reuse compiled modules, unless each run is in another place, which they would name."""
+        if not steps.sandbox.moves_folders:
+            return nullcontext()
+        layers = filter(None, [written.folder / "tree", underlays.tree])
+        folders = [layer.resolve() for layer in layers]
+        return reusing_bytecode(self._files, self.tree, self.commands.test or "", folders)
 
     @cached_property
     def _files(self) -> RunFiles:

@@ -8,7 +8,8 @@ from typing import Any
 
 import mcp_types as types
 from mcp import MCPError
-from mcp.server import Server
+from mcp.server import Server, ServerRequestContext
+from mcp.server.session import ServerSession
 
 from subagents.base.errors import describe_failure
 from subagents.base.text import shorten
@@ -18,8 +19,9 @@ from subagents.tools.tool import Tool
 
 log = logging.getLogger(__name__)
 
-# This runs a tool with a call's arguments, as whoever the server acts for.
-RunTool = Callable[[Tool[Any], Mapping[str, Any]], Awaitable[types.CallToolResult]]
+# This runs a tool with a call's arguments, as whoever the server acts for. The session is that of
+# the call, and takes reports of its progress.
+RunTool = Callable[[Tool[Any], Mapping[str, Any], ServerSession], Awaitable[types.CallToolResult]]
 
 
 class ServedTools:
@@ -60,14 +62,17 @@ class ServedTools:
         ]
         return types.ListToolsResult(tools=offered)
 
-    async def call_tool(self, _: object, call: types.CallToolRequestParams) -> types.CallToolResult:
+    async def call_tool(
+        self, request: ServerRequestContext[Any], call: types.CallToolRequestParams
+    ) -> types.CallToolResult:
         """Run a tool in a task of its own, which is cancelled once if the client cancels."""
         if call.name not in self._tools:
             unknown = f"There is no tool {shorten(call.name, 64)}. See tools/list."
             raise MCPError(types.INVALID_PARAMS, unknown)
         # The SDK cancels a handler again at every await, which would keep the tool from recording
         # its costs. So the tool's task is shielded, and the `finally` cancels it a single time.
-        task = asyncio.create_task(self._run_tool(self._tools[call.name], call.arguments or {}))
+        tool = self._tools[call.name]
+        task = asyncio.create_task(self._run_tool(tool, call.arguments or {}, request.session))
         self._running.add(task)
         task.add_done_callback(self._running.discard)
         try:
@@ -76,11 +81,11 @@ class ServedTools:
             task.cancel()
 
     async def _run_tool(
-        self, tool: Tool[Any], arguments: Mapping[str, Any]
+        self, tool: Tool[Any], arguments: Mapping[str, Any], session: ServerSession
     ) -> types.CallToolResult:
         """Run a tool. Any failure becomes an error result."""
         try:
-            return await self._run(tool, arguments)
+            return await self._run(tool, arguments, session)
         except Exception as error:
             reason = describe_failure(error)
             if reason:

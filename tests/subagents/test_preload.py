@@ -23,4 +23,4 @@ def test_the_radar_test_runs_undo_and_the_sandbox_are_loaded_ahead_of_time():
         if ".supervisor" not in module.name and ".gofer_hooks" not in module.name
     }
     assert wanted - set(output.split()) == set()
-    assert "pytest" not in output.split()
+    assert {"pytest", "mcp", "acp"}.isdisjoint(output.split())

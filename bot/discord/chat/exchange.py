@@ -8,7 +8,8 @@ from functools import partial
 
 import discord
 
-from bot.discord.live.destination import REQUEST_ERRORS, Destination
+from bot.discord.interaction.responses import REQUEST_ERRORS
+from bot.discord.live.destination import Destination
 from bot.discord.messages.markup import label, plain
 from bot.discord.messages.reply import Reply, holds_secret
 from bot.discord.render import chat as render

@@ -10,7 +10,7 @@ from discord import app_commands
 from discord.ext import commands
 
 from bot.discord.interaction.bot import BaseBot, Interaction
-from bot.discord.interaction.responses import report_failure
+from bot.discord.interaction.responses import report_failure, show_progress
 from subagents.base.errors import GoferError
 from subagents.engine import Context
 
@@ -58,11 +58,13 @@ class Feature(commands.Cog):
     async def begin(self, interaction: Interaction, *, private: bool = False) -> Context:
         """Tell Discord that a new message will follow, and return the run's context.
 
-        Call this before any slow work.
+        Call this before any slow work. Until `deliver`, the message then shows the run's progress.
         """
         interaction.extras["private"] = private
         await interaction.response.defer(thinking=True, ephemeral=private)
-        return await self.context(interaction)
+        progress = show_progress(interaction)
+        context = await self.context(interaction)
+        return context.listening(progress)
 
     async def begin_update(self, interaction: Interaction) -> Context:
         """Acknowledge a button whose answer replaces the message that it is on."""

@@ -4,15 +4,23 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
+import aiohttp
 import discord
 
 from bot.discord.interaction.bot import Interaction
+from bot.discord.messages.markup import plain
 from bot.discord.messages.reply import (
     ACTION_PREFIX,
     Reply,
     failure_reply,
     message_arguments,
 )
+from bot.progress_line import ProgressLine
+from subagents.jobs.status import EDIT_SECONDS
+
+# All the ways in which a request to Discord fails.
+REQUEST_ERRORS = (discord.HTTPException, aiohttp.ClientError, OSError)
+_LONGEST_PROGRESS = 200
 
 
 def parse_action(interaction: Interaction) -> tuple[str, str] | None:
@@ -46,11 +54,30 @@ def is_private(interaction: Interaction) -> bool:
     return bool(interaction.extras.get("private", on_private))
 
 
+def show_progress(interaction: Interaction) -> ProgressLine:
+    """Return a listener that puts what a slow run is doing in place of the "thinking…" message."""
+
+    async def show(line: str) -> None:
+        with suppress(*REQUEST_ERRORS):  # The result will say if Discord is out of reach.
+            await _replace_original(interaction, Reply(f"🔄 {plain(line, _LONGEST_PROGRESS)}…"))
+
+    progress = ProgressLine(show, pause=EDIT_SECONDS)
+    interaction.extras["progress"] = progress
+    return progress
+
+
 async def deliver(interaction: Interaction, reply: Reply) -> discord.InteractionMessage:
     """Show `reply` in place of the "thinking…" message that `Feature.begin` posted.
 
     After `Feature.begin_update`, the reply replaces the clicked message instead.
     """
+    progress = interaction.extras.pop("progress", None)
+    if progress:
+        await progress.stop()
+    return await _replace_original(interaction, reply)
+
+
+async def _replace_original(interaction: Interaction, reply: Reply) -> discord.InteractionMessage:
     arguments = message_arguments(interaction.client.engine, reply, editing=True)
     return await interaction.edit_original_response(**arguments)
 

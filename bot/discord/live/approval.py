@@ -10,7 +10,8 @@ from functools import partial
 
 import discord
 
-from bot.discord.live.destination import REQUEST_ERRORS, Destination, SentMessage
+from bot.discord.interaction.responses import REQUEST_ERRORS
+from bot.discord.live.destination import Destination, SentMessage
 from bot.discord.messages.reply import Reply, message_arguments
 from bot.discord.render.approval import approval_reply, sealed_reply
 from subagents.admin.policy import may_approve

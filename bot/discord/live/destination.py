@@ -8,19 +8,16 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import timedelta
 
-import aiohttp
 import discord
 
 from bot.discord.interaction.bot import BaseBot, Interaction
-from bot.discord.interaction.responses import deliver, is_private
+from bot.discord.interaction.responses import REQUEST_ERRORS, deliver, is_private
 from bot.discord.messages.reply import Reply, message_arguments
 from subagents.base.errors import GoferError
 from subagents.jobs.front_end import ChannelDeleted, Place, ServiceUnreachable
 
 log = logging.getLogger(__name__)
 
-# All the ways in which a request to Discord fails.
-REQUEST_ERRORS = (discord.HTTPException, aiohttp.ClientError, OSError)
 UNKNOWN_CHANNEL = 10003
 # An HTTP status from here up is an outage. A lower one is a refusal.
 _FIRST_SERVER_ERROR = 500

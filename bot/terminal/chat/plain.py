@@ -64,7 +64,7 @@ def talk_in_lines(opening: Opening, *, line_by_line: bool) -> None:
             if typed and not await chat.handle_line(typed):
                 return
 
-    in_context(converse, profile=opening.profile)
+    in_context(converse, shows_progress=not is_interactive, profile=opening.profile)
 
 
 class _PlainChat:

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from bot.terminal.console.output import print_note, print_result
-from bot.terminal.console.session import read_settings, run_interruptibly
+from bot.terminal.console.session import read_settings, run_interruptibly, showing_progress
 from bot.terminal.render.share import render_manifest, render_receipt, render_warning
 from subagents.base.errors import GoferError, UsageError
 from subagents.base.text import one_line
@@ -46,7 +46,8 @@ def share(
             if stop:
                 await _delete_snapshot(sharing)
                 return
-            pack = await sharing.prepare()
+            async with showing_progress():
+                pack = await sharing.prepare()
             if dry_run:
                 print_result(render_manifest(pack, sharing.destination))
                 return
@@ -56,7 +57,8 @@ def share(
                     print_note(f"\n{render_manifest(pack, sharing.destination)}\n")
                     _ask_for_consent()
                 sharing.agree()
-            await sharing.send(pack)
+            async with showing_progress():
+                await sharing.send(pack)
             print_result(render_receipt(pack, sharing.destination))
             if watch:
                 await _keep_sharing(sharing, settings.share_seconds)

@@ -29,4 +29,4 @@ def worker() -> None:
         with suppress(asyncio.CancelledError):
             await work(context.engine, lambda: log.info("The worker is ready."))
 
-    in_context(serve)
+    in_context(serve, shows_progress=False)

@@ -3,12 +3,27 @@
 import json
 import os
 import sys
+from dataclasses import dataclass
 from typing import Any, TextIO
 
 import typer
 
 from subagents.base.errors import GoferError
-from subagents.base.text import printable, strip_colours
+from subagents.base.text import printable, shorten, strip_colours
+
+_ERASE_LINE = "\r\x1b[K"
+_USUAL_COLUMNS = 80
+
+
+@dataclass
+class _LastLine:
+    """What standard error shows last."""
+
+    note: str = "\n"
+    is_progress: bool = False
+
+
+_last_line = _LastLine()
 
 
 def as_text(text: str) -> str:
@@ -25,6 +40,7 @@ def print_result(text: str) -> None:
 
     Any part of `text` that comes from elsewhere must have gone through `printable`.
     """
+    erase_progress()
     encoding = sys.stdout.encoding or "utf-8"
     encodable_text = text.encode(encoding, "replace").decode(encoding)
     try:
@@ -38,8 +54,33 @@ def print_result(text: str) -> None:
 
 def print_note(text: str, end: str = "\n") -> None:
     """Print to standard error. If that stream is broken, the text is dropped without an error."""
+    erase_progress()
+    _last_line.note = text + end
+    _write_to_stderr(printable(text) + end)
+
+
+def print_progress(line: str) -> None:
+    """Show a line on a terminal until anything else is printed.
+
+    It does not overwrite a question, or repeat the note above it.
+    """
+    can_erase = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
+    if can_erase and _last_line.note.endswith("\n") and _last_line.note != f"{line}\n":
+        columns = os.get_terminal_size(sys.stderr.fileno()).columns or _USUAL_COLUMNS
+        # A line that wraps could not be erased.
+        _write_to_stderr(_ERASE_LINE + shorten(printable(f"{line}..."), columns - 1))
+        _last_line.is_progress = True
+
+
+def erase_progress() -> None:
+    if _last_line.is_progress:
+        _last_line.is_progress = False
+        _write_to_stderr(_ERASE_LINE)
+
+
+def _write_to_stderr(text: str) -> None:
     try:
-        print(printable(text), end=end, file=sys.stderr, flush=True)
+        print(text, end="", file=sys.stderr, flush=True)
     except OSError:
         discard(sys.stderr)
 

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from bot.terminal.console.output import print_note
-from subagents.base.text import count, one_line
+from subagents.base.text import one_line
 from subagents.core.events import Event, SearchAdvanced
 from subagents.engine import Context
 
@@ -24,6 +24,6 @@ def with_search_progress(context: Context, no_cache: bool) -> Context:
 
     def print_progress(event: Event) -> None:
         if isinstance(event, SearchAdvanced):
-            print_note(one_line(f"{event.doing} ({count(event.runs, 'run')} so far)"))
+            print_note(one_line(str(event)))
 
     return replace(context.listening(print_progress), use_cache=not no_cache)

@@ -3,14 +3,22 @@
 import asyncio
 import os
 import signal
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from contextlib import asynccontextmanager
 from dataclasses import replace
 from typing import Annotated, Any, TypeVar
 
 import typer
 
 from bot.phrases import footer
-from bot.terminal.console.output import print_json, print_note, print_result
+from bot.progress_line import ProgressLine
+from bot.terminal.console.output import (
+    erase_progress,
+    print_json,
+    print_note,
+    print_progress,
+    print_result,
+)
 from subagents.base.errors import UsageError
 from subagents.base.serial import to_json
 from subagents.core.caller import Caller
@@ -20,6 +28,8 @@ from subagents.engine import Context, Engine
 from subagents.settings import Settings, load_settings
 
 T = TypeVar("T")
+
+_PROGRESS_SECONDS = 1.0
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 ModelOption = Annotated[str | None, typer.Option("--model", help="As provider:name.")]
@@ -52,17 +62,41 @@ def terminal_caller() -> Caller:
     return Caller(user_id=f"terminal:{name}", name=name, is_admin=True)
 
 
-def in_context(work: Callable[[Context], Awaitable[T]], **flags: Any) -> T:
+def in_context(
+    work: Callable[[Context], Awaitable[T]], *, shows_progress: bool = True, **flags: Any
+) -> T:
     """Run `work` as the person at the terminal. SIGTERM stops it the way Ctrl-C does.
 
-    `flags` override the settings of the same names, as in `profile="locked"`.
+    `flags` override the settings of the same names, as in `profile="locked"`. Work that is
+    not simply waited for, such as a chat, turns `shows_progress` off.
     """
-    return run_interruptibly(_in_new_engine(terminal_settings(**flags), work))
+    run = _with_progress if shows_progress else _in_new_engine
+    return run_interruptibly(run(terminal_settings(**flags), work))
 
 
 def run_with_settings(settings: Settings, work: Callable[[Context], Awaitable[T]]) -> T:
     """Run `work` as the person at the terminal, under settings that may not be saved yet."""
-    return asyncio.run(_in_new_engine(settings, work))
+    return asyncio.run(_with_progress(settings, work))
+
+
+@asynccontextmanager
+async def showing_progress() -> AsyncIterator[ProgressLine]:
+    """Show on a terminal that a slow block is at work. The line says more if it gets the events."""
+
+    async def show_line(line: str) -> None:
+        print_progress(line)
+
+    progress = ProgressLine(show_line, pause=_PROGRESS_SECONDS)
+    try:
+        yield progress
+    finally:
+        await progress.stop()
+        erase_progress()
+
+
+async def _with_progress(settings: Settings, work: Callable[[Context], Awaitable[T]]) -> T:
+    async with showing_progress() as progress:
+        return await _in_new_engine(settings, lambda context: work(context.listening(progress)))
 
 
 async def _in_new_engine(settings: Settings, work: Callable[[Context], Awaitable[T]]) -> T:

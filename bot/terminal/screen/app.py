@@ -60,7 +60,7 @@ def open_screen(opening: Opening) -> None:
         if task and task.cancelling():  # Textual swallows the cancellation by SIGTERM.
             raise asyncio.CancelledError
 
-    in_context(work, profile=opening.profile)
+    in_context(work, shows_progress=False, profile=opening.profile)
 
 
 class ChatApp(App[None]):

@@ -18,7 +18,10 @@ from bot.terminal.warm.address import (
     warm_folder,
 )
 
-WARM_COMMANDS = ("gitstatus", "commit-msg", "review", "search", "summarize", "explain", "test")
+WARM_COMMANDS = (
+    *("gitstatus", "commit-msg", "review", "search", "summarize", "explain", "radar", "prs"),
+    *("test", "prove", "bisect", "flaky", "pipeline", "usage", "trace", "audit"),
+)
 HOOK_COMMAND = ["hook", "run", "--warm"]
 CONNECT_SECONDS = 0.3
 # A path such as the `/dev/fd/63` of `<(make)` means something else to another process.
@@ -27,14 +30,19 @@ _PROCESS_LOCAL_FOLDERS = ("/dev/", "/proc/")
 
 def may_run_warm(arguments: list[str]) -> bool:
     """Return whether a fork could run a command, with the streams and files that it uses."""
-    is_warm_command = bool(arguments) and arguments[0] in WARM_COMMANDS
     has_closed_stream = None in (sys.__stdin__, sys.__stdout__, sys.__stderr__)
-    if has_closed_stream or not (is_warm_command or arguments[:3] == HOOK_COMMAND):
+    if has_closed_stream or not arguments:
         return False
     values = [value for argument in arguments for value in argument.split("=")]
-    # The argument `-` or `--file=-` reads standard input. A fork is outside the shell's job, so
-    # it would go on taking what is typed after Ctrl-Z.
-    reads_keyboard = os.isatty(0) and "-" in values
+    has_tasks = "--task" in values or "--tasks-file" in values
+    is_prompt = " " in arguments[0] and not has_tasks
+    is_command = arguments[0] in WARM_COMMANDS or arguments[:3] == HOOK_COMMAND
+    if not (is_command or is_prompt or has_tasks):
+        return False
+    # A fork is outside the shell's job, so it would go on taking what is typed after Ctrl-Z.
+    # The argument `-` or `--file=-` reads standard input, and a run may ask for approval.
+    may_ask = is_prompt or arguments[:2] in (["pipeline", "run"], ["pipeline", "resume"])
+    reads_keyboard = os.isatty(0) and (may_ask or "-" in values)
     return not (reads_keyboard or any(value.startswith(_PROCESS_LOCAL_FOLDERS) for value in values))
 
 

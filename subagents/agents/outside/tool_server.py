@@ -68,7 +68,9 @@ class _ToolCalls:
         self._context = context
         self._running: dict[str, asyncio.Task[ToolResult]] = {}
 
-    async def run(self, tool: Tool[Any], arguments: Mapping[str, Any]) -> mcp_types.CallToolResult:
+    async def run(
+        self, tool: Tool[Any], arguments: Mapping[str, Any], _session: object
+    ) -> mcp_types.CallToolResult:
         key = json.dumps([tool.name, arguments], sort_keys=True)
         if key not in self._running:  # A result stays there until it has been delivered.
             self._running[key] = asyncio.create_task(execute(self._context, tool, arguments))

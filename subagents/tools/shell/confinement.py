@@ -1,8 +1,8 @@
 """The workspace as a confined program gets it, and the checks on what the program did to it."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
-from contextlib import asynccontextmanager, contextmanager, nullcontext
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -10,8 +10,6 @@ from pathlib import Path
 from subagents.base.concurrency import finish_even_if_cancelled
 from subagents.checkouts.own_checkout import OwnCheckout
 from subagents.checkouts.shell_git_folder import restore_git_settings
-from subagents.core.events import WaitEnded, WaitStarted
-from subagents.engine import Context
 from subagents.git.repository import Repository
 from subagents.sandbox.command import Command, Mount, MountKind
 from subagents.testing.run_folders import open_run_folder
@@ -157,22 +155,12 @@ async def _turn_if_needed(view: WorkspaceView, *, has_shared_files: bool) -> Asy
         yield
         return
     turn = view.workbench.shell_turn
-    with _waiting(view.context) if turn.locked() else nullcontext():
+    with view.context.waiting("for another command to end") if turn.locked() else nullcontext():
         await turn.acquire()
     try:
         yield
     finally:
         turn.release()
-
-
-@contextmanager
-def _waiting(context: Context) -> Iterator[None]:
-    """Show that the run waits for its turn, which stops its clock."""
-    context.emit(WaitStarted(context.span, "for another command to end"))
-    try:
-        yield
-    finally:
-        context.emit(WaitEnded(context.span))
 
 
 async def check_out_mirrors(view: WorkspaceView, command: str) -> dict[str, OwnCheckout]:

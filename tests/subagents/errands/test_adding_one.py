@@ -2,6 +2,8 @@
 
 import json
 import sys
+from types import SimpleNamespace
+from unittest.mock import AsyncMock
 
 import mcp_types
 import pytest
@@ -67,7 +69,7 @@ async def test_an_mcp_client_calls_it(add_errand, new_context):
 
     listed = {tool.name: tool for tool in (await server.list_tools()).tools}
     call = mcp_types.CallToolRequestParams(name=CALL[0], arguments=CALL[1])
-    [answer] = (await server.call_tool(None, call)).content
+    [answer] = (await server.call_tool(SimpleNamespace(session=AsyncMock()), call)).content
 
     assert listed[CALL[0]].annotations.read_only_hint
     assert json.loads(answer.text) == {"words": 3}

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pytest
 
+from bot.terminal.warm.client import may_run_warm
 from subagents.base.locks import is_locked
 from tests.support.model_server import Say
 from tests.support.terminal import PATIENCE
@@ -218,6 +219,26 @@ def test_the_hook_starts_it_over_a_stale_socket_and_it_exits_when_idle(
     assert len(processes()) == 1
     until(lambda: not processes())
     assert os.listdir(home / "warm") == []
+
+
+@pytest.mark.parametrize(
+    ("arguments", "with_keyboard", "without"),
+    [
+        (["prove"], True, True),
+        (["--task", "Fix it"], True, True),
+        (["--tasks-file=-"], False, True),
+        (["pipeline", "run", "nightly"], False, True),
+        (["pipeline", "status"], True, True),
+        (["why did it fail?"], False, True),
+        (["undo"], False, False),
+        ([], False, False),
+    ],
+)
+def test_what_may_read_the_keyboard_runs_cold(arguments, with_keyboard, without, monkeypatch):
+    for has_keyboard, is_warm in ((True, with_keyboard), (False, without)):
+        monkeypatch.setattr(os, "isatty", lambda _, answer=has_keyboard: answer)
+
+        assert may_run_warm(arguments) == is_warm
 
 
 def test_a_folder_that_others_can_enter_is_not_used(gofer, home, make_repo):
