@@ -65,13 +65,19 @@ def identity_variables(name: str, email: str) -> dict[str, str]:
     }
 
 
+def parent_options(parents: Iterable[str]) -> list[str]:
+    """Return the options with which `git commit-tree` gives a commit these parents."""
+    options = []
+    for parent in parents:
+        options += ["-p", parent]
+    return options
+
+
 async def create_commit(
     git: Git, tree: str, parents: Iterable[str], message: str, env: Mapping[str, str] | None = None
 ) -> str:
     """Write an unsigned commit of `tree`, and return its id. No ref moves."""
-    options = ["--no-gpg-sign"]
-    for parent in parents:
-        options += ["-p", parent]
+    options = ["--no-gpg-sign", *parent_options(parents)]
     output = await git("commit-tree", *options, tree, stdin=message.encode(), env=env)
     return output.text
 
