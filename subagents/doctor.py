@@ -275,10 +275,12 @@ async def check_signing(engine: Engine) -> list[Check]:
     key = settings.signing_key
     if key is None:
         return []
+    timeout = settings.git_timeout
     try:
-        with tempfile.TemporaryDirectory() as folder:
-            await run_git(["init", "-q"], cwd=Path(folder), env=git_environment(), timeout=10)
-            trial = Checkout(name="trial", path=Path(folder), timeout=10, scratch=Path(folder))
+        with tempfile.TemporaryDirectory() as temporary:
+            folder = Path(temporary)
+            await run_git(["init", "-q"], cwd=folder, env=git_environment(), timeout=timeout)
+            trial = Checkout(name="trial", path=folder, timeout=timeout, scratch=folder)
             tree = await trial.git("write-tree")
             identity = identity_variables(settings.commit_name, settings.commit_email)
             await sign_commit(trial.git, tree.text, [], "A trial", identity, key)
@@ -286,9 +288,8 @@ async def check_signing(engine: Engine) -> list[Check]:
         return [failure("signing", error)]
     if settings.commit_email == GOFER_EMAIL:
         detail = f"No forge verifies a signature by {GOFER_EMAIL}."
-        return [
-            Check("signing", "warning", detail, "Set commit_email to that of the key's account.")
-        ]
+        fix = "Set commit_email to that of the key's account."
+        return [Check("signing", "warning", detail, fix)]
     return [Check("signing", "ok", f"commits are signed as {settings.commit_email}")]
 
 
