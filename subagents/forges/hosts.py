@@ -33,8 +33,11 @@ def kind_of(remote: Remote | None, settings: Settings) -> ForgeKind | None:
     if remote is None:
         return None
     site = forge_host_of(remote, settings)
-    if site:
-        return site.kind
+    return site.kind if site else _kind_by_host_name(remote, settings)
+
+
+def _kind_by_host_name(remote: Remote, settings: Settings) -> ForgeKind | None:
+    """Return the kind that GOFER_FORGES gives the remote's host, or that its name suggests."""
     named = [word for server, word in named_forges(settings) if server.hostname == remote.host]
     for word in (*named, *re.split(r"[.-]", remote.host)):
         for kind in KINDS:
@@ -52,7 +55,7 @@ def with_known_forge(remote: Remote | None, settings: Settings) -> Remote | None
         return None
     site = forge_host_of(remote, settings)
     if site is None:
-        kind = kind_of(remote, settings)
+        kind = _kind_by_host_name(remote, settings)
         return replace(remote, pages=kind.pages if kind else None)
     path = site.kind.path_of(remote, site)
     web = f"{site.root}/{quote(path, errors='replace')}"
