@@ -142,7 +142,7 @@ class GitLab:
         """Return the one job, or the jobs of the pipeline, that a web address names."""
         if page.job:
             path = f"{self._path}/jobs/{page.job}"
-            return [await self._client.get_one(path, pipelines.read_named_job)]
+            return [await self._client.get_one(path, pipelines.read_job)]
         path = f"{self._path}/pipelines/{page.run}"
         pipeline = await self._client.get_one(path, pipelines.read_pipeline)
         results = await pipelines.results_of(self._project, pipeline)

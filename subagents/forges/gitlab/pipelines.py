@@ -70,16 +70,16 @@ async def results_of_commit(project: Project, sha: str) -> list[JobResult]:
     newest = {(each.ref, each.source): each for each in sorted(listed, key=lambda each: each.id)}
     if head and head.source in ("schedule", "external"):
         head = None
-    others = [each for each in newest.values() if not head or each.id != head.id]
-    of_others = await together(*(_with_statuses(project, pipeline) for pipeline in others))
+    pipelines = [each for each in newest.values() if not head or each.id != head.id]
+    results_per_pipeline = await together(*(_with_statuses(project, each) for each in pipelines))
     if head is None:
-        return [result for results in of_others for result in results]
+        return [result for results in results_per_pipeline for result in results]
 
     # One that a person started with a button counts for the merge request, but not for its branch.
     counted = head if head.event == "push" else replace(head, event="pull_request")
     combined = await _with_statuses(project, counted)
     names = {result.check.name for result in combined}
-    for pipeline, results in zip(others, of_others, strict=True):
+    for pipeline, results in zip(pipelines, results_per_pipeline, strict=True):
         for result in results:
             is_replaced = pipeline.id < head.id and result.check.name in names
             combined.append(replace(result, check=replace(result.check, is_replaced=is_replaced)))
@@ -92,17 +92,19 @@ async def results_of(project: Project, pipeline: CiPipeline, prefix: str = "") -
         project.client.get_all(f"{pipeline.path}/jobs", dict),
         project.client.get_all(f"{pipeline.path}/bridges", dict),
     )
-    results = [_read_job(job, pipeline, prefix) for job in sorted(jobs, key=lambda job: job["id"])]
+    jobs.sort(key=lambda job: job["id"])
+    results = [_result_of_job(job, pipeline, prefix) for job in jobs]
     for trigger in triggers:
-        own = replace(_read_job(trigger, pipeline, prefix), job=None)
-        results.append(own)
+        trigger_result = replace(_result_of_job(trigger, pipeline, prefix), job=None)
+        results.append(trigger_result)
         child = trigger.get("downstream_pipeline")
         # A trigger passes as soon as it has started its child, unless it is set to wait. Another
         # project's pipeline is about other code, so there only the trigger's own result counts.
         if child and child["project_id"] == pipeline.project_id and not trigger["allow_failure"]:
             started = replace(pipeline, id=child["id"], status=child["status"])
-            in_child = await results_of(project, started, f"{own.check.name} / ")
-            results += _with_own_result(started, in_child, f"{own.check.name} / pipeline")
+            child_prefix = f"{trigger_result.check.name} / "
+            in_child = await results_of(project, started, child_prefix)
+            results += _with_pipeline_result(started, in_child, f"{child_prefix}pipeline")
     return results
 
 
@@ -117,13 +119,13 @@ async def set_status(project: Project, sha: str, status: CommitStatus) -> str | 
         "description": status.description,
         "target_url": status.url,
     }
-    head, own = await together(
+    head, project_fields = await together(
         _head_pipeline(project, sha), project.client.get_one(project.path, dict)
     )
-    if head and head.project_id != own["id"]:
+    if head and head.project_id != project_fields["id"]:
         return "the pipeline ran in the fork"
     has_run = head is not None and head.status != "skipped"
-    if own.get("only_allow_merge_if_pipeline_succeeds") and not has_run:
+    if project_fields.get("only_allow_merge_if_pipeline_succeeds") and not has_run:
         return "it would pass for the pipeline that a merge needs, which has not run"
     if head:
         sha = head.sha
@@ -144,8 +146,8 @@ def read_pipeline(pipeline: Json) -> CiPipeline:
     )
 
 
-def read_named_job(job: Json) -> PipelineJob:
-    """Convert a job that someone has named, whose failure counts even if it is allowed."""
+def read_job(job: Json) -> PipelineJob:
+    """Convert the API's JSON for a job. Its failure counts here even if it is allowed."""
     pipeline = job["pipeline"]
     return PipelineJob(
         id=int(job["id"]),
@@ -197,10 +199,10 @@ async def _with_statuses(project: Project, pipeline: CiPipeline) -> list[JobResu
             # GitLab picks a status's pipeline, so what started that says nothing about it.
             check = CommitCheck(status["name"], state, status.get("description") or "")
             results.append(JobResult(status["id"], check))
-    return _with_own_result(pipeline, results, "pipeline")
+    return _with_pipeline_result(pipeline, results, "pipeline")
 
 
-def _with_own_result(
+def _with_pipeline_result(
     pipeline: CiPipeline, results: Sequence[JobResult], name: str
 ) -> list[JobResult]:
     """Add a check for the pipeline itself if no job accounts for its status, as with bad YAML."""
@@ -213,19 +215,11 @@ def _with_own_result(
     return [*results, JobResult(0, pipeline.check(name, state, report))]
 
 
-def _read_job(job: Json, pipeline: CiPipeline, prefix: str) -> JobResult:
+def _result_of_job(job: Json, pipeline: CiPipeline, prefix: str) -> JobResult:
     name = prefix + job["name"]
     state = _state_of(job, pipeline)
     reason = (job.get("failure_reason") or "").replace("_", " ")
-    with_log = PipelineJob(
-        id=int(job["id"]),
-        run=pipeline.id,
-        name=name,
-        sha=pipeline.sha,
-        has_failed=state == "failing",
-        step=None,
-        project_id=pipeline.project_id,
-    )
+    with_log = replace(read_job(job), name=name, sha=pipeline.sha, has_failed=state == "failing")
     return JobResult(job["id"], pipeline.check(name, state, reason), with_log)
 
 
