@@ -115,7 +115,7 @@ def replace_privately(file: Path, content: bytes) -> None:
         with open(descriptor, "wb") as opened:
             opened.write(content)
         os.replace(draft, file)
-    except OSError:
+    except BaseException:
         os.unlink(draft)
         raise
 

@@ -3,7 +3,6 @@
 import io
 import os
 import re
-import tempfile
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,6 +12,7 @@ from dotenv.parser import parse_stream
 from tomlkit.items import InlineTable
 
 from subagents.base.errors import GoferError, UsageError
+from subagents.base.files import replace_privately
 from subagents.base.text import decode
 from subagents.git.layout import checkout_around
 from subagents.settings.loading import field_name_of
@@ -31,7 +31,8 @@ def save_variables(home: Path, values: Mapping[str, str]) -> Path:
         if is_tracked(file):
             raise UsageError(f"Git tracks {file}, so no secret goes there. Untrack it first.")
         old_text = decode(file.read_bytes()) if file.exists() else ""
-        _replace_privately(file, _with_values(old_text, values))
+        new_text = _with_values(old_text, values)
+        replace_privately(file, new_text.encode(errors="surrogateescape"))
     except OSError as error:
         raise GoferError(
             f"Cannot write {file} ({error.strerror}). Set GOFER_HOME to a folder that you own."
@@ -70,7 +71,7 @@ def _save_table(settings: Settings, section: str, table: str, commands: Commands
             # The file is written in place, since it may be mounted alone or have another owner.
             file.write_bytes(new_text.encode())
         else:
-            _replace_privately(file, new_text)
+            replace_privately(file, new_text.encode(errors="surrogateescape"))
     except OSError as error:
         raise GoferError(
             f"Cannot write {file} ({error.strerror}). Copy into it what gofer doctor suggests."
@@ -116,15 +117,6 @@ def _with_values(text: str, values: Mapping[str, str]) -> str:
     )
     new_lines = [f"{key}={_quote(value)}" for key, value in values.items()]
     return "\n".join(filter(None, [other_lines.rstrip("\n"), *new_lines])) + "\n"
-
-
-def _replace_privately(file: Path, text: str) -> None:
-    """Replace `file` whole or not at all, by one that only its owner may read."""
-    with tempfile.TemporaryDirectory(dir=file.parent) as scratch:
-        draft = Path(scratch, ".env")
-        draft.touch(mode=0o600)
-        draft.write_text(text, "utf-8", "surrogateescape")
-        draft.replace(file)
 
 
 def _quote(value: str) -> str:
