@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from subagents.checkouts.folder import LooseFolder
-from subagents.git.layout import GitLayout
+from subagents.git.layout import SHALLOW_FILE, GitLayout
 from subagents.git.queries import create_commit, identity_variables, is_ancestor, raw_changes
 from subagents.git.raw_diff import RawEntry
 from subagents.git.remote import Remote
@@ -16,7 +16,6 @@ from subagents.git.repository import Repository
 from subagents.git.scratch_repository import (
     ALTERNATES_FILE,
     ATTRIBUTES_FILE,
-    SHALLOW_FILE,
     ScratchRepository,
 )
 from subagents.sandbox.command import Mount, MountKind

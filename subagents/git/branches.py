@@ -203,7 +203,7 @@ async def read_tips(repository: Repository, shas: Collection[str]) -> dict[str, 
 def _standing_rules(repository: Repository, head: str) -> str:
     """Return a text that changes whenever the same tip may get another standing."""
     # The history of a shallow repository can grow while no branch moves.
-    shallow_commits = read_regular(repository.layout.common_dir / "shallow") or b""
+    shallow_commits = read_regular(repository.layout.shallow_file) or b""
     return f"{_STANDINGS_FORMAT}:{head}:{hashlib.sha256(shallow_commits).hexdigest()}"
 
 

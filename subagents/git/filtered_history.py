@@ -13,6 +13,7 @@ from pathlib import Path
 
 from subagents.base.errors import GitError
 from subagents.git.command import as_lines, as_names
+from subagents.git.layout import SHALLOW_FILE
 from subagents.git.queries import IndexEntry, index_entries
 from subagents.git.renames import former_names, later_names
 from subagents.git.repository import Repository
@@ -29,7 +30,7 @@ _COPIED_PARTS = (
     "packed-refs",
     "refs",
     "reftable",
-    "shallow",
+    SHALLOW_FILE,
     "MERGE_HEAD",
     "ORIG_HEAD",
 )

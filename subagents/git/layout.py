@@ -7,6 +7,9 @@ from pathlib import Path
 
 from subagents.base.files import read_regular
 
+# This file of a git folder lists the commits at which its history is cut off.
+SHALLOW_FILE = "shallow"
+
 _ON_A_BRANCH = re.compile(r"ref: refs/heads/((?!.*\.\.)\w[\w./+#@-]*)", re.ASCII)
 _OBJECT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _MAX_LINE_BYTES = 8192
@@ -22,8 +25,12 @@ class GitLayout:
     bare: bool
 
     @property
+    def shallow_file(self) -> Path:
+        return self.common_dir / SHALLOW_FILE
+
+    @property
     def is_shallow(self) -> bool:
-        return (self.common_dir / "shallow").exists()
+        return self.shallow_file.exists()
 
 
 def layout_of(folder: Path) -> GitLayout:

@@ -5,9 +5,10 @@ from pathlib import Path
 
 from subagents.git.checkout import Checkout
 from subagents.git.command import as_lines
+from subagents.git.layout import SHALLOW_FILE
 from subagents.git.queries import list_refs, update_refs
 from subagents.git.repository import Repository
-from subagents.git.scratch_repository import ATTRIBUTES_FILE, SHALLOW_FILE, ScratchRepository
+from subagents.git.scratch_repository import ATTRIBUTES_FILE, ScratchRepository
 
 _BRANCH = "refs/heads/main"
 

@@ -20,8 +20,7 @@ from subagents.git.environment import NO_CONFIG, git_environment
 from subagents.git.layout import GitLayout
 from subagents.git.repository import Repository
 
-# These files of a git folder say where its history is cut off, and which attributes it adds.
-SHALLOW_FILE = "shallow"
+# This file of a git folder says which attributes it adds.
 ATTRIBUTES_FILE = "info/attributes"
 # This file lists the object folders that a git folder borrows from.
 ALTERNATES_FILE = "objects/info/alternates"

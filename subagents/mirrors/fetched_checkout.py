@@ -23,11 +23,11 @@ from subagents.git.checkout import Checkout, last_fetch
 from subagents.git.command import as_lines, quoted_path
 from subagents.git.divergence import fork_points, resolve_commits
 from subagents.git.environment import git_environment
-from subagents.git.layout import GitLayout
+from subagents.git.layout import SHALLOW_FILE, GitLayout
 from subagents.git.queries import list_commits, update_refs
 from subagents.git.remote import Remote, parse_remote
 from subagents.git.repository import Repository
-from subagents.git.scratch_repository import ATTRIBUTES_FILE, SHALLOW_FILE, ScratchRepository
+from subagents.git.scratch_repository import ATTRIBUTES_FILE, ScratchRepository
 from subagents.git.status import Status
 from subagents.mirrors.address import Address, check_address, stored_address
 from subagents.mirrors.folders import write_lock

@@ -22,11 +22,11 @@ from subagents.base.concurrency import together
 from subagents.base.errors import GitError
 from subagents.base.process import ProcessOutput
 from subagents.git.command import as_lines, run_git
-from subagents.git.layout import layout_of
+from subagents.git.layout import SHALLOW_FILE, layout_of
 from subagents.git.queries import empty_tree, read_objects
 from subagents.git.raw_diff import RAW, SUBMODULE, entries_of, parse_raw
 from subagents.git.repository import Repository
-from subagents.git.scratch_repository import SHALLOW_FILE, ScratchRepository, temporary_repository
+from subagents.git.scratch_repository import ScratchRepository, temporary_repository
 from subagents.radar.attributes import PATHSPEC, MergeAttributes
 from subagents.radar.footprints import Footprint
 

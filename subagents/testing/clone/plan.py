@@ -14,10 +14,10 @@ from subagents.core.context import BaseContext
 from subagents.git import lfs
 from subagents.git.filtered_history import has_hidden_path
 from subagents.git.gitmodules import GITMODULES, DeclaredSubmodule, declared_submodules
+from subagents.git.layout import SHALLOW_FILE
 from subagents.git.queries import empty_tree
 from subagents.git.raw_diff import SUBMODULE, RawEntry
 from subagents.git.repository import Repository
-from subagents.git.scratch_repository import SHALLOW_FILE
 from subagents.git.secret_files import secret_changes
 from subagents.mirrors.fetched_checkout import FetchedCheckout
 from subagents.secrets.redaction import is_secret_file

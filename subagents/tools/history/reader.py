@@ -186,7 +186,7 @@ class HistoryReader:
         commits = await _read_commits(self.repository, shas)
         remote = with_known_forge(await self.repository.remote(), settings)
         zone = find_zone(settings.timezone)
-        shallow_file = self.source.layout.common_dir / "shallow"
+        shallow_file = self.source.layout.shallow_file
         shallow_boundary = await asyncio.to_thread(read_regular, shallow_file) or b""
 
         async def describe_one(commit: _LoggedCommit) -> CommitText:
