@@ -66,6 +66,11 @@ class Topic:
     # A `Reproduction`, as JSON, for each flaky test that this work is to mend.
     reproductions: dict[str, dict[str, Any]] = field(default_factory=dict)
 
+    @property
+    def is_merging(self) -> bool:
+        """Whether the next commit is a merge."""
+        return len(self.parents) > 1
+
 
 @dataclass(frozen=True)
 class WorkState:
@@ -233,7 +238,7 @@ class TopicWork(ABC):
         if not topic.is_pushed and not await self.git.contains(tip, topic.parents[0]):
             await self._leave_unpushed_start(tip)
         # Before the first push, a parent that another parent contains can be dropped.
-        if not topic.is_pushed and len(topic.parents) > 1:
+        if not topic.is_pushed and topic.is_merging:
             needed = await independent_commits(self.git.git, topic.parents)
             topic.parents = [parent for parent in topic.parents if parent in needed]
         topic.start = await require_merge_base(self.git.git, tip, *topic.parents)

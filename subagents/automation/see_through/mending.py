@@ -126,7 +126,7 @@ class MendingRound:
         state.round_began_at = self.pull.head_sha
         await self.save()
         async with self._open_work() as (_context, work):
-            if self.chores.has_conflict and len(work.topic.parents) == 1:
+            if self.chores.has_conflict and not work.topic.is_merging:
                 await work.merge_in(None)
             return work.topic.conflicts
 
@@ -206,7 +206,7 @@ class MendingRound:
 
 
 async def _is_unpushed(work: TopicWork) -> bool:
-    return len(work.topic.parents) > 1 or await work.has_unpushed_work()
+    return work.topic.is_merging or await work.has_unpushed_work()
 
 
 async def _is_script_of_ci(work: TopicWork, commit: str, file: ChangedFile) -> bool:

@@ -114,8 +114,7 @@ async def _is_all_pushed(work: TopicWork) -> bool:
     """Return whether the forge has the whole change, with no merge left to commit."""
     if not work.topic.is_pushed or await work.has_unpushed_work():
         return False
-    is_merging = len(work.topic.parents) > 1
-    return not is_merging
+    return not work.topic.is_merging
 
 
 @dataclass(frozen=True)
@@ -268,8 +267,7 @@ class PullRequestProposal:
 
         commit = topic.parents[0]
         message = ""
-        is_merging = len(topic.parents) > 1
-        if is_merging or tree != await work.git.tree_of(commit):
+        if topic.is_merging or tree != await work.git.tree_of(commit):
             message = await self._commit_message(tree, title, notes)
             commit = await commit_to_push(context, work, tree, message)
         has_no_result = tests == TestRun("not run")
@@ -429,7 +427,7 @@ class PullRequestProposal:
         if topic.parents == [commit] and topic.is_pushed:
             return
         await work.origin.push(commit, topic.branch, await work.large_files(commit))
-        was_merging = len(topic.parents) > 1
+        was_merging = topic.is_merging
         topic.parents = [commit]
         topic.is_pushed = True
         topic.conflicts = []
@@ -447,8 +445,7 @@ class PullRequestProposal:
         context = self.poster.context
         git = self.work.git
         topic = self.work.topic
-        is_merge = len(topic.parents) > 1
-        base = topic.start if is_merge else topic.parents[0]
+        base = topic.start if topic.is_merging else topic.parents[0]
         # This commit is only diffed, and never pushed. A message on it would mislead the errand.
         head = await git.commit_tree(tree, base, message="")
         changes = Changes("range", f"changes in {git.name}", base, head, None)
@@ -456,7 +453,7 @@ class PullRequestProposal:
         if diff.leaks.warnings:
             raise Denied(f"Nothing was pushed. {' '.join(diff.leaks.warnings)}")
 
-        if is_merge:
+        if topic.is_merging:
             merged = ", ".join(parent[:10] for parent in topic.parents[1:])
             message = f"Merge {merged} into {topic.branch}"
         elif await git.changes(base, tree) != await self.work.changes(base, tree):
