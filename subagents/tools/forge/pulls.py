@@ -1,65 +1,38 @@
 """From a checkout to a pull request: one commit, one approval, one push, and never a second one."""
 
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from sqlalchemy.orm import Session
 
 from subagents.base.concurrency import finish_even_if_cancelled
-from subagents.base.errors import (
-    NO_WAY_ROUND,
-    Denied,
-    GitError,
-    GoferError,
-    LimitError,
-    ModelError,
-    UsageError,
-)
+from subagents.base.errors import Denied, GitError, GoferError, UsageError
 from subagents.base.text import listed, one_line, shorten
 from subagents.checkouts.cards import MAX_PATCH_BYTES
 from subagents.checkouts.keeping import CheckoutStore
 from subagents.checkouts.origin import PUSHED
-from subagents.checkouts.repo_settings import settings_of
 from subagents.checkouts.staging import describe_left_out
 from subagents.checkouts.topic import TopicWork
-from subagents.core.test_run import TestRun
 from subagents.engine import Context
-from subagents.errands.git_commit_msg import (
-    MAX_HINT_LENGTH,
-    CommitRequest,
-    NothingToCommit,
-    write_message,
-)
 from subagents.forges.facts import ForgeError
-from subagents.git.repository import Changes, Repository
-from subagents.inputs.diffs.source import DiffSource, barred_path_test, read_diff
+from subagents.git.repository import Repository
 from subagents.jobs.front_end import Place
 from subagents.jobs.records import JobRecord, JobReport, add_job, unfinished_jobs
 from subagents.jobs.runner import new_job_id
 from subagents.permissions import Action
 from subagents.testing.claims import claims_passing
-from subagents.testing.paths import is_ci_path
-from subagents.testing.proof.result import PROOF_JSON, Proof
-from subagents.testing.runs import TestedTree
+from subagents.testing.proof.result import PROOF_JSON
 from subagents.tools.execution import authorize
-from subagents.tools.forge.commits import commit_to_push, with_trailers, without_trailers
-from subagents.tools.forge.descriptions import tests_section, with_tests_section, write_description
+from subagents.tools.forge.commits import without_trailers
+from subagents.tools.forge.descriptions import with_tests_section, write_description
 from subagents.tools.forge.issues import MAX_TITLE
-from subagents.tools.forge.own_proofs import (
-    post_own_proof,
-    prove_if_allowed,
-    tell_agent_of_missing_test,
-)
+from subagents.tools.forge.own_proofs import post_own_proof
 from subagents.tools.forge.posting import Poster, as_readers_see, screened
-from subagents.tools.formatting import format_work, needs_formatting
+from subagents.tools.forge.preparing import PreparedPush, PushCheck, prepare_push
 
 TOOL = "open_pull_request"
 # The kind of job that opens an approved pull request, if the run that was to do so did not.
 OPENING_JOB = "pull-request"
-
-# A function that is given the work and the tree to push, and raises if that must not be pushed.
-PushCheck = Callable[[TopicWork, str], Awaitable[None]]
 
 
 async def open_pull_request(
@@ -115,22 +88,6 @@ async def _is_all_pushed(work: TopicWork) -> bool:
     if not work.topic.is_pushed or await work.has_unpushed_work():
         return False
     return not work.topic.is_merging
-
-
-@dataclass(frozen=True)
-class _Push:
-    """A commit that is ready to be pushed, with what is to be said about it."""
-
-    commit: str
-    # Empty if the branch has this commit already, so that no new one was made.
-    message: str
-    tests: TestRun
-    proof: Proof | None
-    # The part of the description that reports the tests.
-    tests_section: str
-    changes_ci: bool
-    # What the formatter did just before the commit, or why it did not.
-    formatting: str
 
 
 @dataclass(frozen=True)
@@ -230,7 +187,15 @@ class PullRequestProposal:
         Return what the agent is told.
         """
         topic = self.work.topic
-        push = await self._prepare_push(title, notes, base_commit)
+        push = await prepare_push(
+            self.poster.context,
+            self.store,
+            self.work,
+            title=title,
+            notes=notes,
+            base_commit=base_commit,
+            check=self.check,
+        )
         if topic.pull:
             result = await self._update_pull_request(topic.pull, push)
             return f"{result} {push.formatting}".strip()
@@ -248,71 +213,7 @@ class PullRequestProposal:
         sentences = (f"Opened {url} as a draft. {push.tests}.", lint, proof, push.formatting)
         return " ".join(filter(None, sentences))
 
-    async def _prepare_push(self, title: str, notes: str, base_commit: str) -> _Push:
-        """Format, prove and commit the checkout's changed files, and look up their test result."""
-        context = self.poster.context
-        work = self.work
-        topic = work.topic
-        formatting = await self._format()
-        tree = await work.snapshot()
-        await work.require_resolved(tree)
-        await self._require_a_change(tree)
-        await work.require_fit_to_push(tree)
-        if self.check:
-            await self.check(work, tree)
-        tests = await TestedTree.of(context, work, tree).result()
-        proof = await prove_if_allowed(context, work, tree, base_commit)
-        if proof:
-            await tell_agent_of_missing_test(context, self.store, work, proof)
-
-        commit = topic.parents[0]
-        message = ""
-        if topic.is_merging or tree != await work.git.tree_of(commit):
-            message = await self._commit_message(tree, title, notes)
-            commit = await commit_to_push(context, work, tree, message)
-        has_no_result = tests == TestRun("not run")
-        # In a person's checkout the tests run with their uncommitted changes, which this commit
-        # may leave out.
-        if has_no_result and tree != await work.tree_to_test():
-            tests = TestRun("not run", "the checkout has other files than this commit")
-        elif has_no_result and proof:
-            tests = TestRun("not run", "the agent ran none, so only the proof speaks for it")
-        warnings = await self._warn_of_ci_changes(tree)
-        section = tests_section(context, tests, proof, commit, warnings)
-        return _Push(
-            commit, message, tests, proof, section, changes_ci=bool(warnings), formatting=formatting
-        )
-
-    async def _format(self) -> str:
-        """Format the edits that `run_tests` has not, and return what there is to say of it."""
-        context = self.poster.context
-        source = self.work.source
-        if not await needs_formatting(context, self.work):
-            return ""
-        # A formatter can run the repository's own code, so it needs the same consent as the tests.
-        script = replace(settings_of(context.settings, source), test=None, lint=None).script
-        try:
-            await authorize(context, Action("run_tests"), f"Format {source.name}", script)
-        except Denied as denial:
-            problem = f"Nothing was formatted. {str(denial).removesuffix(NO_WAY_ROUND)}"
-            context.span.notice(problem)
-            return problem
-        return str(await format_work(context, self.work))
-
-    async def _require_a_change(self, tree: str) -> None:
-        """Raise UsageError if a new pull request with `tree` would be empty."""
-        work = self.work
-        topic = work.topic
-        if topic.pull or tree != await work.git.tree_of(topic.start):
-            return
-        no_difference = f"Nothing in {work.source.name} differs from {topic.base}"
-        if work.left_out:
-            raise UsageError(
-                f"{no_difference} that can be pushed. {describe_left_out(work.left_out)}"
-            )
-        raise UsageError(f"{no_difference}.")
-
-    async def _approve_and_push_new(self, push: _Push, title: str, notes: str) -> None:
+    async def _approve_and_push_new(self, push: PreparedPush, title: str, notes: str) -> None:
         """Write a new pull request's text, get it approved, store it, and push the branch.
 
         The commit's message stands in for an empty `title` or empty `notes`, and for a title that
@@ -364,7 +265,7 @@ class PullRequestProposal:
         await self.store.save(self.work)
         return url
 
-    async def _update_pull_request(self, number: int, push: _Push) -> str:
+    async def _update_pull_request(self, number: int, push: PreparedPush) -> str:
         """Get approval, push to the open pull request, and renew its tests section."""
         forge = self.poster.forge
         topic = self.work.topic
@@ -394,7 +295,7 @@ class PullRequestProposal:
         tests = as_readers_see(push.tests_section)
         return f"Updated {topic.url}; update_pull_request changes its title and text. {tests}"
 
-    async def _ask_approval(self, summary: str, text: str, push: _Push) -> None:
+    async def _ask_approval(self, summary: str, text: str, push: PreparedPush) -> None:
         """Show the branches, the `text` to post and the diff. Raise Denied unless approved."""
         work = self.work
         topic = work.topic
@@ -436,64 +337,6 @@ class PullRequestProposal:
         if was_merging:  # Undo then goes back no further than the merge that was pushed.
             work.undo_state = await work.current_state()
 
-    async def _commit_message(self, tree: str, title: str, notes: str) -> str:
-        """Return the message for a commit of `tree`.
-
-        The agent's `title` and `notes` are a hint for its wording. Raise Denied if the change
-        holds a secret, or a file that a rule hides.
-        """
-        context = self.poster.context
-        git = self.work.git
-        topic = self.work.topic
-        base = topic.start if topic.is_merging else topic.parents[0]
-        # This commit is only diffed, and never pushed. A message on it would mislead the errand.
-        head = await git.commit_tree(tree, base, message="")
-        changes = Changes("range", f"changes in {git.name}", base, head, None)
-        _, diff = await read_diff(context, DiffSource(git, changes))
-        if diff.leaks.warnings:
-            raise Denied(f"Nothing was pushed. {' '.join(diff.leaks.warnings)}")
-
-        if topic.is_merging:
-            merged = ", ".join(parent[:10] for parent in topic.parents[1:])
-            message = f"Merge {merged} into {topic.branch}"
-        elif await git.changes(base, tree) != await self.work.changes(base, tree):
-            raise Denied("Nothing was pushed: it would take along a file that a rule hides.")
-        else:
-            message = await self._write_commit_message(changes, title, notes)
-        subject, *lines = message.split("\n")
-        lines = [line for line in lines if not claims_passing(line)]
-        return await with_trailers(context, self.work, "\n".join([subject, *lines]))
-
-    async def _write_commit_message(self, changes: Changes, title: str, notes: str) -> str:
-        """Have the commit-message errand word `changes`. If it fails, `title` is the message."""
-        context = self.poster.context
-        git = self.work.git
-        source = DiffSource(git, changes, is_barred=barred_path_test(context, git))
-        request = CommitRequest(
-            hint=shorten(f"{title}\n{notes}".strip(), MAX_HINT_LENGTH),
-            style=settings_of(context.settings, git.source).commit_style,
-        )
-        try:
-            # The model that the calling agent runs on does not apply to the errand.
-            async with replace(context, model=None).step("git_commit_msg") as step:
-                written = await write_message(step, source, request, prefers_history=True)
-                return written.message
-        except (ModelError, LimitError, UsageError, NothingToCommit) as error:
-            if not title:
-                raise
-            context.span.notice(f"The commit's message is the title. {error}")
-            return title
-
     async def _last_commit_message(self) -> str:
         log = await self.work.git.git("log", "-1", "--format=%B", self.work.topic.parents[0])
         return log.text
-
-    async def _warn_of_ci_changes(self, tree: str) -> list[str]:
-        """Return a warning if `tree` changes what CI runs, and add it to the run's notices."""
-        changed = await self.work.changes(self.work.topic.start, tree)
-        paths = [file.path for file in changed if is_ci_path(file.path)]
-        if not paths:
-            return []
-        warning = f"This changes what CI runs, perhaps with its secrets: {listed(paths, 200)}."
-        self.poster.context.span.notice(warning)
-        return [warning]
