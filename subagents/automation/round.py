@@ -58,16 +58,18 @@ async def _start_for_pushes(engine: Engine, subscription: Subscription) -> None:
         forget_other_repositories(session, subscription, [each.name for each, _ in watched])
         started = []
         for repository, board in watched:
-            if not board.read_at or (
-                kind == "prove" and not settings_of(engine.settings, repository).test
-            ):
+            if not board.read_at:
+                continue
+            if kind == "prove" and not settings_of(engine.settings, repository).test:
                 continue
             for pull in take_settled_pushes(session, subscription, repository.name, board):
                 is_gofers = pull.head.startswith(OWN_BRANCHES) and not pull.is_from_fork
+                if kind == "review" and is_gofers:
+                    continue
                 job_id = _job_id(addresses[repository.key], kind, pull.number, pull.head_sha)
                 request = {"kind": kind, "number": pull.number, "sha": pull.head_sha}
                 job = _job(job_id, subscription, repository, request)
-                if not (is_gofers and kind == "review") and add_job(session, job):
+                if add_job(session, job):
                     started.append(job_id)
         return started
 

@@ -63,10 +63,11 @@ async def failing_on_base_too(poster: Poster, pull: PullRequest, failing: Sequen
     def job_of(name: str) -> str:  # Gitea puts the event that started a job after its name.
         return name.removesuffix(" (push)").removesuffix(" (pull_request)")
 
-    for commit in (await poster.forge.history(pull.base))[:1]:
-        on_base = failing_among(await checks_of(poster, commit.sha, pull.base))
-        return set(map(job_of, failing)) <= set(map(job_of, on_base))
-    return False
+    history = await poster.forge.history(pull.base)
+    if not history:
+        return False
+    on_base = failing_among(await checks_of(poster, history[0].sha, pull.base))
+    return set(map(job_of, failing)) <= set(map(job_of, on_base))
 
 
 async def open_remarks(poster: Poster, number: int) -> list[Remark]:
