@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from subagents.base.concurrency import for_each, together
 from subagents.base.errors import GitError, GoferError, LimitError, ModelError, UsageError
-from subagents.base.text import count, one_line, shorten
+from subagents.base.text import count, decode_without_zeros, one_line, shorten
 from subagents.engine import Context
 from subagents.errands import Errand
 from subagents.errands.code_review.ceiling import ReviewCostLimit
@@ -30,7 +30,7 @@ from subagents.errands.code_review.planning import (
 )
 from subagents.errands.code_review.rejected import without_rejected
 from subagents.forges.hosts import with_known_forge
-from subagents.git.repository import Repository
+from subagents.git.repository import MAX_FILE_BYTES, Repository
 from subagents.inputs.diffs.collector import BARRED, DiffCollector
 from subagents.inputs.diffs.report import DiffReport, report_on_diff, warning_even_on_failure
 from subagents.inputs.diffs.source import DiffRequest, DiffSource, find_source, read_diff
@@ -156,7 +156,8 @@ async def code_review(context: Context, request: ReviewRequest) -> Review:
         has_history=changes is not None,
     )
     if changes and not is_committed and review.findings:
-        review = replace(review, files_digest=await _digest_of_files(source, review.findings))
+        digest = await _digest_of_files(context, source, review.findings)
+        review = replace(review, files_digest=digest)
     return await with_reproductions(context, review) if request.prove else review
 
 
@@ -168,16 +169,26 @@ async def with_reproductions(context: Context, review: Review) -> Review:
 
     reviewed = DiffRequest(repo=review.repo, changes=review.commits)
     if review.files_digest:
+        # Only reading the diff tells whether the index or the working tree would be tested now.
         source, _ = await read_diff(context, await find_source(context, reviewed))
-        if await _digest_of_files(source, review.findings) != review.files_digest:
+        if await _digest_of_files(context, source, review.findings) != review.files_digest:
             raise GoferError("The files have changed since this review. Review them again.")
     tried = await reproduce_findings(context, reviewed, review.findings)
     return replace(review, findings=tuple(tried))
 
 
-async def _digest_of_files(source: DiffSource, findings: Sequence[Finding]) -> str:
-    files = await source.read_files(sorted({finding.path for finding in findings}))
-    return hashlib.sha256(ascii(sorted(files.items())).encode()).hexdigest()
+async def _digest_of_files(
+    context: Context, source: DiffSource, findings: Sequence[Finding]
+) -> str:
+    """Return a digest of the findings' files. For staged changes, they are read from the index."""
+    assert source.repository
+    files = Files.of(context, replace(source.repository, revision=source.new_revision))
+    texts = []
+    for path in sorted({finding.path for finding in findings}):
+        data = await files.read(path, MAX_FILE_BYTES, secrets=True)
+        if data:
+            texts.append((path, decode_without_zeros(data)))
+    return hashlib.sha256(ascii(texts).encode()).hexdigest()
 
 
 async def _make_calls(context: Context, plan: ReviewPlan) -> tuple[list[_AnsweredCall], str]:

@@ -2,6 +2,8 @@
 
 import pytest
 
+from subagents.base.errors import GoferError
+from subagents.errands.code_review import ERRAND, ReviewRequest, with_reproductions
 from tests.support.mirrors import branch
 from tests.support.projects import configure
 from tests.support.refunds import APP, with_tests
@@ -75,3 +77,19 @@ def test_without_a_test_command_no_review_is_paid_for(gofer, model, api):
     ran = gofer("review", "--changes", "work", "--prove")
 
     assert (ran.code, "no test command" in ran.err, model.requests) == (2, True, [])
+
+
+async def test_a_staged_review_is_not_reproduced_once_other_lines_are_staged(
+    model, api, new_context
+):
+    api.write({"app.py": FAULTY})
+    api.git("add", "app.py")
+    api.write({"app.py": FAULTY.replace("%", "//")})
+    model.will({"findings": [finding(2)]}, {"path": "", "source": ""})
+    context = await new_context()
+    review = (await ERRAND.run(context, ReviewRequest())).result
+    api.git("add", "app.py")
+
+    with pytest.raises(GoferError, match="changed since this review"):
+        async with context.step("reproduce") as step:
+            await with_reproductions(step, review)
