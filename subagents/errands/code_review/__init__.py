@@ -155,7 +155,10 @@ async def code_review(context: Context, request: ReviewRequest) -> Review:
         commits=f"{changes.base}..{changes.head}" if changes and is_committed else None,
         has_history=changes is not None,
     )
-    if changes and not is_committed and review.findings:
+    # With `prove`, a checkout's files would only be compared with themselves. A shared snapshot,
+    # which has a `head`, may have been replaced during the review.
+    needs_digest = changes and not is_committed and (changes.head or not request.prove)
+    if needs_digest and review.findings:
         digest = await _digest_of_files(context, source, review.findings)
         review = replace(review, files_digest=digest)
     return await with_reproductions(context, review) if request.prove else review
