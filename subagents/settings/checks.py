@@ -125,8 +125,10 @@ def check_forges(forges: tuple[str, ...], kinds: tuple[str, ...]) -> None:
     for entry in forges:
         match = re.fullmatch(rf"(?ai){address} *= *(?:{'|'.join(kinds)})", entry)
         if not match or int(match[1] or 0) > _HIGHEST_PORT:
-            forms = " or ".join(f"host[:port]={kind}" for kind in kinds)
-            raise ValueError(f"must be {forms}, separated by commas; Forgejo counts as gitea")
+            raise ValueError(
+                f"must be [http://]host[:port][/prefix]={'|'.join(kinds)}, separated by commas; "
+                "Forgejo counts as gitea"
+            )
 
 
 def check_commit_name(name: str) -> None:

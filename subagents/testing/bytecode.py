@@ -27,6 +27,7 @@ _MOST_TREES = 4
 _NOT_SEARCHED = {".git", "node_modules"}
 # This is where a `.pyc` file, of Python's or of pytest's, has its flags and its source's stamp.
 _STAMP = slice(4, 16)
+_CHECKED_BY_HASH = b"\x03\x00\x00\x00"
 
 
 @asynccontextmanager
@@ -61,8 +62,7 @@ def _hand_out(stores: list[Path], folders: list[Path]) -> None:
         with suppress(OSError, GoferError):
             source = _source_of(path, folders)
             if source and _hash(source[0]) == source_hash and not (folders[0] / path).exists():
-                stamped = compiled[: _STAMP.start] + _packed(source[1]) + compiled[_STAMP.stop :]
-                save(folders[0] / path, stamped)
+                save(folders[0] / path, _stamped(compiled, source[1]))
 
 
 def _compiled_since(started_ns: int, folders: list[Path]) -> _Modules:
@@ -75,7 +75,8 @@ def _compiled_since(started_ns: int, folders: list[Path]) -> _Modules:
             compiled = load(folders[0] / path, _LARGEST_FILE)
             if not (source and compiled) or compiled[1].size > min(room, _LARGEST_FILE):
                 continue
-            if source[1].modified_ns < started_ns and compiled[0][_STAMP] == _packed(source[1]):
+            is_of_source = compiled[0] == _stamped(compiled[0], source[1])
+            if is_of_source and source[1].modified_ns < started_ns:
                 modules[path] = (_hash(source[0]), compiled[0])
                 room -= compiled[1].size
     return modules
@@ -104,9 +105,12 @@ def _source_of(path: str, folders: list[Path]) -> tuple[bytes, FileStamp] | None
     return None
 
 
-def _packed(source: FileStamp) -> bytes:
-    """Return a source's stamp as a `.pyc` file has it: no flags, the time and the size."""
-    return struct.pack("<III", 0, source.modified_ns // 10**9 % 2**32, source.size)
+def _stamped(compiled: bytes, source: FileStamp) -> bytes:
+    """Return a `.pyc` file with the time and the size of its source, unless it goes by a hash."""
+    if compiled[_STAMP].startswith(_CHECKED_BY_HASH):
+        return compiled
+    stamp = struct.pack("<III", 0, source.modified_ns // 10**9 % 2**32, source.size)
+    return compiled[: _STAMP.start] + stamp + compiled[_STAMP.stop :]
 
 
 def _hash(source: bytes) -> bytes:

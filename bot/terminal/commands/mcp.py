@@ -12,7 +12,7 @@ app = typer.Typer(add_completion=False)
 
 @app.command()
 def mcp() -> None:
-    """Serve the subagents to other agents, over MCP on standard input and output."""
+    """Serve the errands, the radar and proofs to other agents, over MCP."""
     from bot.terminal.mcp import serve
 
     asyncio.run(until_stopped(serve(terminal_settings())))

@@ -27,8 +27,8 @@ from subagents.settings.saving import save_variables
 _DISCORD_STEP = f"""
 Step 1 of 4: Discord
   1. Open {PORTAL} and press New Application.
-  2. On its Bot page, switch on Message Content Intent if Gofer should be able
-     to summarise channels. Everything else works without it.
+  2. On its Bot page, switch on Message Content Intent if Gofer should read
+     channels, threads and replies. Commands and mentions work without it.
   3. On the same page press Reset Token, and copy the token."""
 _MODEL_STEP = """
 Step 2 of 4: a model
@@ -40,8 +40,9 @@ Step 3 of 4: repositories on this machine
 _FORGE_STEP = """
 Step 4 of 4: repositories on GitHub or GitLab
   Gofer keeps a mirror of each. Private ones need a token: on GitHub one that may
-  read Contents, Pull requests, Actions and Commit statuses, and on GitLab one with
-  the scope api, which also lets Gofer write. For a GitHub App instead, type app."""
+  read Contents, Pull requests, Issues, Actions, Members and Commit statuses, and
+  on GitLab one with the scope api, which also lets Gofer write. For a GitHub App
+  instead, type app."""
 _NEXT_STEPS = """
 Next
   1. Open the invite link, and add the bot to your server.

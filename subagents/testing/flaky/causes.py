@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 
+from subagents.base.text import count
 from subagents.testing.flaky.diagnosis import FlakyVerdict
 from subagents.testing.flaky.experiments import HASH_SEED, TIME_ZONE, Experiment, Experiments
 
@@ -159,7 +160,8 @@ class CauseSearch:
         if not others:
             return
         after_all = self._after(others)
-        await self._experiments.make([after_all], f"running it after {len(others):,} other tests")
+        activity = f"running it after {count(len(others), 'other test')}"
+        await self._experiments.make([after_all], activity)
         if self._differs(after_all):
             await self._blame_order(await self._fewest(others), _CONFIRMING_RUNS)
 

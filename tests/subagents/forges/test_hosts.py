@@ -67,7 +67,7 @@ def test_discord_may_add_from_the_tokens_host_over_tls_only(settings):
 def test_a_wrong_entry_says_how_to_write_one(set_env, value):
     set_env(GOFER_FORGES=value)
 
-    with pytest.raises(UsageError, match=r"host\[:port\]=gitea"):
+    with pytest.raises(UsageError, match=r"host\[:port\]\[/prefix\]=.*gitea"):
         load_settings()
 
 

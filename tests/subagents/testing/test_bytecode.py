@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.mirrors import branch
 from tests.support.projects import configure
-from tests.support.runners import show_pytest
+from tests.support.runners import PYTEST, show_pytest
 
 # It says whether it was given `app` compiled, and what `app` then holds.
 CHECK = """
@@ -42,6 +42,13 @@ def test_a_module_of_the_default_branch_is_compiled_once_until_it_changes(api, s
 
     assert [said(), said(), said("--rev", "other")] == ["compiled 1", "given 1", "given 1"]
     assert said("--rev", "edited") == "compiled 2"
+
+
+def test_the_modules_that_pytest_rewrites_are_kept_too(api, said):
+    configure(test=f"ls tests/__pycache__; {PYTEST} tests")
+    api.commit("Add a test", {"tests/test_one.py": "def test_one(): ...\n"})
+
+    assert ["test_one.cpython" in said() for _ in range(2)] == [False, True]
 
 
 def test_a_branch_or_an_edit_cannot_plant_code_for_other_runs(api, said):
