@@ -186,7 +186,7 @@ class Mirrors:
             return repository
         needs_fetch = at_once or (checkout_copy and self.fetcher.is_due(checkout_copy))
         if needs_fetch:
-            await self.fetcher.fetch([copy], patience=copy.timeout)
+            await self.fetcher.fetch([copy], patience=copy.fetch_patience)
 
         problem = self.fetcher.state(copy).error
         if self.fetcher.is_fetching(copy):

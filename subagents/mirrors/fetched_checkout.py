@@ -70,6 +70,12 @@ class FetchedCheckout(RemoteCopy):
         owners_time = owners_fetch.timestamp() if owners_fetch else 0
         return read_state(self.layout.git_dir).fetched_at > owners_time
 
+    @property
+    def fetch_patience(self) -> float:
+        """A partial clone's first fetch is a whole download, which a command would start anew."""
+        is_first = not read_state(self.layout.git_dir).tried_at
+        return self.settings.mirror_timeout if is_first and self._is_partial else self.timeout
+
     def prefix_in(self, workspace: Path) -> str:
         return self.checkout.prefix_in(workspace)
 

@@ -29,6 +29,11 @@ class RemoteCopy(Repository):
     address: Address
     settings: Settings = field(compare=False, repr=False)
 
+    @property
+    def fetch_patience(self) -> float:
+        """How many seconds a reader waits for a fetch, before it goes on with what there is."""
+        return self.timeout
+
     def transfer(self) -> Transfer:
         """Return the object that fetches from the remote into this git folder."""
         return Transfer(

@@ -34,7 +34,10 @@ class GroupSearch:
         trunk: str,
         built_on: Mapping[str, set[str]],
         changes: TestChanges,
+        passing_on_trunk: Sequence[str] = (),
     ) -> None:
+        """`passing_on_trunk` spares a run, where the caller already knows those tests."""
+        self._passing_on_trunk = passing_on_trunk
         self._runner = runner
         self._trunk = trunk
         self._built_on = built_on
@@ -138,9 +141,8 @@ class GroupSearch:
         set_up_changers = [tip for tip in tips if tip in self._changes.of_set_up]
         may_lack_tests = set_up_changers or any(tip in self._changes.of_tests for tip in tips)
         if may_lack_tests and tally.knows_each_test and len(tips) > 1:
-            on_trunk = await self._tally_of((), ())
-            gone = tests_gone(on_trunk.ran_tests, tally.ran_tests, without_parameters)
-            missing = [test for test in gone if test not in on_trunk.failed_tests]
+            passing = self._passing_on_trunk or (await self._tally_of((), ())).passed_tests
+            missing = tests_gone(passing, tally.ran_tests, without_parameters)
             await self._search_missing(tips, missing)
         # The default branch's tests are not all: a branch may add one that another leaves out.
         rest = splitter.without(tips, set_up_changers)

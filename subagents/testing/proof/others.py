@@ -20,10 +20,13 @@ from subagents.testing.tally import TestTally
 from subagents.testing.trial_merges import Commits
 
 
-async def test_with_other_pulls(context: Context, named: NamedChange) -> OtherPulls | None:
+async def test_with_other_pulls(
+    context: Context, named: NamedChange, passing_tests: Sequence[str]
+) -> OtherPulls | None:
     """Merge the other pull requests for the same base onto the change, and look for breaks.
 
     Return None if there are none. Drafts take no part, and nor does the code of forks.
+    `passing_tests` are those that pass with the change alone.
     """
     repository = named.repository
     change = named.proposed
@@ -52,7 +55,7 @@ async def test_with_other_pulls(context: Context, named: NamedChange) -> OtherPu
             return OtherPulls(untested=_numbers(pulls))
         if forks:
             forks.add(trunk)
-        found = await _search(context, named, runner, trunk, fetched)
+        found = await _search(context, named, runner, trunk, fetched, passing_tests)
     broken = (number for joint in found.breaks for number in joint.pulls)
     judged = {*found.passing, *found.conflicting, *broken}
     untested = [pull for pull in pulls if pull.number not in judged]
@@ -71,6 +74,7 @@ async def _search(
     runner: SearchRunner,
     trunk: str,
     pulls: Sequence[PullRequest],
+    passing_tests: Sequence[str],
 ) -> OtherPulls:
     """Run the radar's search, with the change in the place of the default branch."""
     base = named.proposed.base_commit
@@ -79,7 +83,7 @@ async def _search(
     tips = [tip for tip in by_tip if await merge((trunk, tip))]
     commands = named.proposed.base.commands
     changes = await find_test_changes(context, named.repository, base, tips, commands)
-    search = GroupSearch(runner, trunk, {tip: set() for tip in tips}, changes)
+    search = GroupSearch(runner, trunk, {tip: set() for tip in tips}, changes, passing_tests)
     breaks = []
     try:
         groups = await mergeable_groups(runner.trees, trunk, tips)

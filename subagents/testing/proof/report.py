@@ -46,11 +46,13 @@ async def prove(context: Context, request: ProofRequest) -> Outcome[Proof]:
 async def _prove_named(context: Context, request: ProofRequest) -> Proof:
     naming = DiffRequest(repo=request.repo, changes=request.changes)
     async with open_named_change(context, naming, TOOL, run=request.run) as named:
-        proof = await _prove(context, named.proposed)
+        runs = ProofRuns(context, named.proposed, consent_is_given)
+        proof = await _prove(context, runs)
         if named.changes.source == "range":
             proof = replace(proof, pull=named.changes.pull, commit=named.changes.head)
         if proof.has_passed:
-            proof = replace(proof, others=await test_with_other_pulls(context, named))
+            others = await test_with_other_pulls(context, named, runs.passing_tests)
+            proof = replace(proof, others=others)
         return proof
 
 
@@ -70,11 +72,12 @@ async def prove_work(context: Context, work: TopicWork, tree: str, base: str) ->
         base_name=TODAYS + topic.base if topic.base else "its base",
     )
     async with context.step(TOOL) as step:
-        return await _prove(step, change)
+        return await _prove(step, ProofRuns(step, change, consent_is_given))
 
 
-async def _prove(context: Context, change: ProposedChange) -> Proof:
+async def _prove(context: Context, runs: ProofRuns) -> Proof:
     """Run all tests with the change and, if they pass, look for one that fails without it."""
+    change = runs.change
     proof = Proof(
         verdict="unknown",
         repo=change.merged.git.name,
@@ -88,12 +91,13 @@ async def _prove(context: Context, change: ProposedChange) -> Proof:
         paths = listed(map(readable, change.conflicts), _LONGEST_PATH_LIST) or "a guarded file"
         reason = f"it conflicts with {change.base_name} in {paths}"
         return replace(proof, reason=reason, has_conflicts=True)
-    runs = ProofRuns(context, change, consent_is_given)
     try:
         suite = await run_suite(runs)
         proof = _with_suite(proof, suite, changed_tests(runs, suite.run.ran_tests))
         if suite.state != "passing":
             return proof
+        passed = suite.run.passed_tests
+        runs.passing_tests = [test for test in suite.run.ran_tests if test in passed]
         proof = await with_unrun_lines(proof, change, suite.run)
         proof = replace(proof, lost_tests=await _lost_tests(runs, suite.run))
         has_untested_files = await change.merged.lacks_changes_since(change.base_commit)

@@ -21,6 +21,8 @@ class ProofRuns:
         self, context: Context, change: ProposedChange, may_connect: AskForNetwork
     ) -> None:
         self.change = change
+        # The tests that pass with the change, once all of them have run.
+        self.passing_tests: Sequence[str] = ()
         self._sandbox = context.engine.sandbox
         self._may_connect = may_connect
         self._limits = SearchLimits(context, change.merged.git.name)

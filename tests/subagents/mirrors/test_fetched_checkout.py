@@ -1,8 +1,11 @@
 """A checkout that nobody has fetched is read as its remote is now, and is left as it was."""
 
+import asyncio
+
 import pytest
 
 from subagents.base.files import remove_tree
+from subagents.mirrors.transfer import Transfer
 from tests.support.clones import branch_by_command
 from tests.support.mirrors import branch, by
 from tests.support.projects import COMMIT, configure, edited, propose
@@ -220,6 +223,25 @@ def test_a_local_branch_that_has_diverged_is_said_to_have(
 
     assert "lacks 1 commit of the remote's" in gofer("commit-msg", "--changes", "main").err
     assert gofer("bisect", "--run", NO_BUG, "--json").json["commit"] == culprit
+
+
+def test_a_partial_clones_long_first_fetch_is_waited_for(
+    gofer, origin, workspace, set_env, monkeypatch
+):
+    origin.git("config", "uploadpack.allowFilter", "true")
+    mine = origin.clone(workspace / "api", "--filter=blob:none")
+    branch(origin, "theirs", {"app.py": "theirs\n"})
+    branch(mine, "mine", {"app.py": "mine\n"})
+    set_env(GOFER_GIT_TIMEOUT=2)
+    update = Transfer.update
+
+    async def slow_update(transfer):
+        await asyncio.sleep(2.1)
+        return await update(transfer)
+
+    monkeypatch.setattr(Transfer, "update", slow_update)
+
+    assert conflicts(gofer) == [["mine", "theirs"]]
 
 
 @pytest.mark.parametrize("kind", ["blob:none", "tree:0"])
