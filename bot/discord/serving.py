@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import logging
+import sys
 
 import discord
 
@@ -20,6 +21,7 @@ log = logging.getLogger(__name__)
 _SHARDING_REQUIRED = 4011
 # Discord accepts only one new session in this time.
 _SECONDS_BETWEEN_SESSIONS = 5
+_THREAD_SWITCH_SECONDS = 0.001
 
 
 async def serve(settings: Settings) -> None:
@@ -39,13 +41,13 @@ async def serve(settings: Settings) -> None:
         await asyncio.sleep(_SECONDS_BETWEEN_SESSIONS)
 
 
-async def load_ahead() -> None:
-    """Load Gofer's own code before anyone waits, and exempt all that is loaded from collection.
-
-    A full collection of the libraries' objects would hold the event loop for a third of a second.
-    """
+async def keep_loop_responsive() -> None:
+    """Set the process up so that no import, garbage collection or busy thread holds the loop."""
     await asyncio.to_thread(lambda: list(import_own_code()))
+    # A full collection of the libraries' objects would take a third of a second.
     gc.freeze()
+    # Beside a busy thread, the loop waits this long after each of its system calls.
+    sys.setswitchinterval(_THREAD_SWITCH_SECONDS)
 
 
 class _NeedsShards(Exception):
@@ -66,7 +68,7 @@ async def _connect(bot: Gofer) -> None:
         with discord_failures():
             await bot.login(settings.discord_token)
             log.info("To add the bot to a server, open %s", invite_url(bot.application_id or 0))
-            await load_ahead()
+            await keep_loop_responsive()
             await bot.connect()
     except discord.PrivilegedIntentsRequired:
         raise UsageError(" ".join(INTENT_OFF)) from None

@@ -9,7 +9,7 @@ from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import lru_cache
 from typing import Any, TypeVar, get_args, get_type_hints
 
-from subagents.base.text import both_ends, estimate_tokens, split_into_pieces
+from subagents.base.text import both_ends, estimate_tokens
 from subagents.core.context import BaseContext
 from subagents.runner.prices import price
 from subagents.runner.prompt import Prompt
@@ -28,6 +28,8 @@ _PREAMBLE_TOKENS = 650
 _TOKENS_PER_FIELD = 25
 _LEAST_TOKENS = 500
 _SAMPLE_CHARACTERS = 50_000
+# A longer search would keep the event loop waiting for the interpreter's lock.
+_COUNTED_AT_ONCE = 16_000
 # A larger image is scaled down to this by the provider.
 IMAGE_TOKENS = 1600
 # What a tokenizer cuts code into: short runs of one class, and any other character but the space.
@@ -55,10 +57,9 @@ def count_tokens(text: str) -> int:
 
     Such text takes twice the tokens of code.
     """
-    return max(
-        estimate_tokens(text),
-        sum(len(_TOKEN_LIKE.findall(piece)) for piece in split_into_pieces(text)),
-    )
+    starts = range(0, len(text), _COUNTED_AT_ONCE)
+    counts = (len(_TOKEN_LIKE.findall(text, start, start + _COUNTED_AT_ONCE)) for start in starts)
+    return max(estimate_tokens(text), sum(counts))
 
 
 def sample_tokens(text: str) -> int:

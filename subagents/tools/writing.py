@@ -2,7 +2,6 @@
 
 import asyncio
 import codecs
-import difflib
 import re
 import threading
 from collections.abc import Callable
@@ -19,6 +18,7 @@ from subagents.base.text import one_line, with_newlines
 from subagents.core.events import FileTouched
 from subagents.engine import Context
 from subagents.git.attributes import read_attribute
+from subagents.git.text_diff import diff_texts
 from subagents.inputs.files import require_no_secret_file
 from subagents.secrets.redaction import REDACTED, is_secret_file
 from subagents.tools.document import MAX_FILE_BYTES, Document
@@ -30,7 +30,6 @@ from subagents.tools.view import ResolvedPath, WorkspaceView
 
 _LONGEST_TEXT = 1_000_000
 _PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY[\s\S]{0,12000}?-----END [A-Z ]*-----")
-_LINE = re.compile(r".*\n|.+")
 # Checking a file and replacing it are one step, for every run in this process.
 WRITING = threading.Lock()
 
@@ -115,7 +114,7 @@ async def _change_file(context: Context, tool: Tool[Any], path: str, change: Tex
     action = tool.action(path=target.path)
     draft = _Draft(view, target, change, await _declared_encoding(view, target))
     needs_approval = context.permissions.decide(action).answer == "ask"
-    diff = await asyncio.to_thread(draft.diff) if needs_approval else ""
+    diff = await draft.diff() if needs_approval else ""
     verb = "Write" if tool is WRITE_FILE else "Edit"
     await authorize(context, action, f"{verb} {target.path}", diff, "diff")
     is_changed = await finish_even_if_cancelled(_save(view, target, draft))
@@ -184,7 +183,7 @@ class _Revision:
 
 @dataclass(frozen=True)
 class _Draft:
-    """A change to one file. Its methods block.
+    """A change to one file. Its plain methods block.
 
     The change is worked out anew when it is saved, since an approval may have taken minutes.
     """
@@ -194,11 +193,17 @@ class _Draft:
     change: TextChange
     encoding: str
 
-    def diff(self) -> str:
+    async def diff(self) -> str:
         """Return the change as a unified diff to approve, or only the path if no line differs."""
+        name = one_line(self.target.path)
+        old_text, new_text = await asyncio.to_thread(self._texts_to_compare)
+        timeout = self.view.context.settings.git_timeout
+        return await diff_texts(old_text, new_text, name, timeout=timeout) or name
+
+    def _texts_to_compare(self) -> tuple[str | None, str]:
+        """Return the file's text, or None if there is no such file, and its new text."""
         revision = self._work_out()
         document = revision.document
-        name = one_line(self.target.path)
         old_text = document.text if document else ""
         new_text = revision.new_text
         redact = self.view.context.redact
@@ -209,13 +214,8 @@ class _Draft:
             new_text = new_text.replace(key, redact(key))
         # The file's usual line ending is left out of the diff. Any other `\r` stays visible.
         ending = document.styled("\n") if document else "\n"
-        diff = _unified_diff(
-            with_newlines(old_text, ending),
-            with_newlines(new_text, ending),
-            old_name=f"a/{name}" if document else "/dev/null",
-            new_name=f"b/{name}",
-        )
-        return diff or name
+        old_text = with_newlines(old_text, ending)
+        return old_text if document else None, with_newlines(new_text, ending)
 
     def save(self) -> bool:
         """Write the file, and return whether its content changed."""
@@ -282,18 +282,6 @@ class _Draft:
         if not lines:
             return "Read it, and copy `old` exactly, without line numbers."
         return f"Copy `old` exactly, with its spaces and no line numbers. The closest is:\n{lines}"
-
-
-def _unified_diff(old: str, new: str, *, old_name: str, new_name: str) -> str:
-    """Return the diff of two texts as git prints it. Only a line feed ends a line."""
-    old_lines = _LINE.findall(old)
-    new_lines = _LINE.findall(new)
-    lines = []
-    for line in difflib.unified_diff(old_lines, new_lines, old_name, new_name):
-        lines.append(line)
-        if not line.endswith("\n"):
-            lines.append("\n\\ No newline at end of file\n")
-    return "".join(lines)
 
 
 WRITE_FILE = Tool(

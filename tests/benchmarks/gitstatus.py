@@ -1,6 +1,7 @@
 """`/gitstatus` beside bare git and beside `gita ll`."""
 
 import asyncio
+import gc
 import os
 import re
 import shutil
@@ -12,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import median
 
+from bot.discord.serving import keep_loop_responsive
 from subagents.core.caller import Caller
 from subagents.errands.git_status import ERRAND, StatusRequest
 from tests.benchmarks.diffs import GOFER, warm_process
@@ -114,6 +116,7 @@ async def errand(team):
 
 async def in_the_bot(workspace):
     async with running_team() as team:
+        await keep_loop_responsive()
         await ask(team)
         rounds = [
             (timed(floor, workspace), await errand(team), await ask(team)) for _ in range(ROUNDS)
@@ -148,6 +151,7 @@ def install_gita(folder):
 
 
 def main(root):
+    gc.set_threshold(50_000)  # As the `gofer` command does.
     gita = install_gita(root / "gita")
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     os.environ |= {"GOFER_HOME": str(root / "home"), "GOFER_GUILD_IDS": "*"}

@@ -4,6 +4,7 @@ Arguments, all optional: a pattern for the roads, one for the shapes, and the sh
 """
 
 import asyncio
+import gc
 import os
 import re
 import sys
@@ -15,6 +16,7 @@ from functools import partial
 from pathlib import Path
 
 from bot.discord.reading.inputs import MAX_ATTACHMENT_BYTES
+from bot.discord.serving import keep_loop_responsive
 from subagents.base.errors import GitError
 from subagents.conversations.message import LONGEST_MESSAGE, Message
 from subagents.core.caller import Caller
@@ -24,7 +26,7 @@ from subagents.inputs.diffs.from_git import MAX_DIFF_BYTES
 from subagents.inputs.diffs.given import diff_request_fields
 from subagents.inputs.material import MAX_BYTES, from_bytes
 from subagents.tools.document import MAX_FILE_BYTES
-from subagents.tools.shell.command import MAX_OUTPUT_BYTES
+from subagents.tools.shell.running import MAX_OUTPUT_BYTES
 from tests.support.agents import take_turn
 from tests.support.chat import all_done, mention
 from tests.support.forge import Forge
@@ -239,6 +241,7 @@ async def measure(folder, road_pattern="", shape_pattern="", share="1"):
         os.environ["GOFER_RUNS_PER_MINUTE"] = "1000"
         repo, hosted = Repo.create(folder / "workspace/api", SHOP), forge.host("acme/ci")
         team = await stack.enter_async_context(running_team())
+        await keep_loop_responsive()
         server.handler = model
         await mirror_of(team.bot.engine, "acme/ci")
         context = await team.bot.engine.context(Caller(user_id="1", name="member"))
@@ -252,12 +255,13 @@ async def measure(folder, road_pattern="", shape_pattern="", share="1"):
                 if re.search(road_pattern, road) and re.search(shape_pattern, shape):
                     work, started = prepare(unit, int(limit * float(share))), time.perf_counter()
                     seconds = *await longest_gap(work), time.perf_counter() - started
-                    print(f"| {road} | {shape} |", *(f"{s:.2f} s |" for s in seconds), flush=True)
+                    print(f"| {road} | {shape} |", *(f"{s:.3f} s |" for s in seconds), flush=True)
                     server.requests.clear()
                     repo.git("read-tree", "HEAD")
                     repo.git("clean", "-fq")
 
 
 if __name__ == "__main__":
+    gc.set_threshold(50_000)  # As the `gofer` command does.
     with tempfile.TemporaryDirectory() as temporary:
         asyncio.run(measure(Path(temporary), *sys.argv[1:]))

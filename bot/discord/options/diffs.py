@@ -1,5 +1,6 @@
 """What `/commitmsg` and `/review` share: their options, and a request kept for their buttons."""
 
+import asyncio
 from dataclasses import asdict
 from typing import Any
 
@@ -43,7 +44,7 @@ async def request_fields(
     if file:
         pieces.append(await read_attachment(file))
     if pieces:
-        fields |= diff_request_fields(pieces)
+        fields |= await asyncio.to_thread(diff_request_fields, pieces)
     return fields
 
 

@@ -1,5 +1,6 @@
 """Reviews code. A finding is shown only if its place is among the lines that the model read."""
 
+import asyncio
 import hashlib
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -137,7 +138,8 @@ async def code_review(context: Context, request: ReviewRequest) -> Review:
     unread = plan.rest
     unread_files: list[str] = []
     if not request.quick:
-        unread, unread_files = find_unread(diff, [item.call for item in answered], plan.rest)
+        calls = [item.call for item in answered]
+        unread, unread_files = await asyncio.to_thread(find_unread, diff, calls, plan.rest)
     changes = source.changes
     is_committed = changes and changes.head and changes.source == "range"
     review = Review(

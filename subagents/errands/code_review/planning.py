@@ -110,7 +110,9 @@ async def whole_plan(
     parts = await _stable_parts(context, source, divided.chosen, divided.room)
     if thorough:
         parts += divided.rest
-    calls = [_call_for_part(full_allowance, divided.base_prompt, part) for part in parts]
+    calls = await asyncio.to_thread(
+        lambda: [_call_for_part(full_allowance, divided.base_prompt, part) for part in parts]
+    )
     if thorough or not divided.rest:
         return ReviewPlan(calls, divided.gist)
     rest_tokens = sum(part.tokens for part in divided.rest)

@@ -48,7 +48,8 @@ def _as_patch(material: Material) -> str:
     if is_patch(text):
         return text
     header = f"--- /dev/null\n+++ b/{_file_name(material)}\n@@ -0,0 +1 @@"
-    return header + f"\n{text}".replace("\n", "\n+")
+    added_lines = (chunk.replace("\n", "\n+") for chunk in _chunks(text))
+    return "".join([header, "\n+", *added_lines])
 
 
 def _strip_code_fence(text: str) -> str:

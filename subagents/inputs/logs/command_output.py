@@ -2,7 +2,7 @@
 
 import re
 
-from subagents.base.text import count, shorten
+from subagents.base.text import count, shorten, split_into_pieces
 from subagents.inputs.logs import failing_lines
 from subagents.inputs.logs.signs import SIGNS
 from subagents.runner.sizing import CHARACTERS_PER_TOKEN
@@ -94,12 +94,19 @@ def _remove_progress(output: str, *, keep_passed_tests: bool) -> tuple[str, str]
         patterns.append(_PASSED_TESTS)
         if _TAP_MARK.search(output):
             patterns.append(_PASSED_TAP_TESTS)
-    text = f"\n{output}\n"
-    for pattern in patterns:
-        text = pattern.sub("", text)
+    text = "".join(_without_lines(patterns, piece) for piece in split_into_pieces(f"{output}\n"))
+    text = f"\n{text}"
     removed = output.count("\n") + 2 - text.count("\n")
     note = f"[{count(removed, 'line')} of progress left out]" if removed else ""
     return text[1:-1], note
+
+
+def _without_lines(patterns: list[re.Pattern[str]], piece: str) -> str:
+    """Return a piece of the output without the lines that match any of the patterns."""
+    text = f"\n{piece}"
+    for pattern in patterns:
+        text = pattern.sub("", text)
+    return text[1:]
 
 
 def _without_redrawn_meters(line: str) -> str:

@@ -89,13 +89,21 @@ def find_sign(line: str) -> re.Match[str] | None:
 
 
 def _spans_with_clues(line: str) -> Iterator[tuple[int, int]]:
-    """Yield the first and last index of each part of a line in which a sign may start."""
+    """Yield the first and last index of each part of a line in which a sign may start.
+
+    As among lines, a place is passed over if it differs from an earlier one only in its digits.
+    """
+    seen_shapes = set()
     for offset in range(0, len(line), PIECE):
         # Some signs take in a line's indentation, so the first span starts where the line does.
         start = offset
         end = offset
         for index in _clue_indexes(line[offset : offset + PIECE + _AFTER_CLUE]):
             position = offset + index
+            shape = shape_of(line[max(0, position - _BEFORE_CLUE) : position + _AFTER_CLUE])
+            if shape in seen_shapes:
+                continue
+            seen_shapes.add(shape)
             if position > end + _AFTER_CLUE:
                 yield start, end
                 start = position - _BEFORE_CLUE

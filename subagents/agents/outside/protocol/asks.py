@@ -1,6 +1,5 @@
 """The answers to what an outside agent asks, which are those that Gofer's own agent would get."""
 
-import difflib
 import json
 import os
 from pathlib import Path
@@ -11,6 +10,7 @@ from subagents.agents.outside.consent import ANY_COMMAND
 from subagents.agents.outside.protocol.updates import EDITING_KINDS, ReportedCall
 from subagents.base.errors import Denied
 from subagents.engine import Context
+from subagents.git.text_diff import diff_texts
 from subagents.permissions import Action, Permissions
 from subagents.tools.execution import authorize
 
@@ -46,7 +46,7 @@ async def _authorize_call(context: Context, call: ReportedCall, root: Path) -> N
         action = Action("bash", command=call.command)
         await authorize(context, action, f"Run {call.command}", call.command, "command")
     elif call.kind in EDITING_KINDS and len(paths) == 1:
-        diff = _diff_of(call, paths[0])
+        diff = await _diff_of(context, call, paths[0])
         action = Action("edit_file", path=paths[0])
         await authorize(
             context, action, f"Edit {paths[0]}", diff or detail, "diff" if diff else "call"
@@ -65,12 +65,13 @@ def require_allowed_command(permissions: Permissions, call: ReportedCall) -> Non
         raise Denied(f"It ran a command that the rule {rule} forbids, so Gofer stopped it.")
 
 
-def _diff_of(call: ReportedCall, path: str) -> str:
+async def _diff_of(context: Context, call: ReportedCall, path: str) -> str:
     """Return the change that a call would make, if the agent has described it."""
-    lines: list[str] = []
+    diff = ""
     for part in call.content:
         if part.type == "diff":
-            old = (part.old_text or "").splitlines()
-            new = part.new_text.splitlines()
-            lines += difflib.unified_diff(old, new, f"a/{path}", f"b/{path}", lineterm="")
-    return "\n".join(lines)
+            # The texts may be only a part of the file, so a missing last newline means nothing.
+            old = part.old_text and part.old_text.removesuffix("\n") + "\n"
+            new = part.new_text and part.new_text.removesuffix("\n") + "\n"
+            diff += await diff_texts(old, new, path, timeout=context.settings.git_timeout)
+    return diff
