@@ -8,6 +8,7 @@ _ON_SAMPLES = """\
 `/standup` says who did what
 `/gitstatus repo: api` looks closer
 `/test repo: api` runs its tests
+`/prove repo: api changes: feat/retries` shows that a fix works
 `/help` lists the rest"""
 _ON_THEIR_OWN = """\
 **This is the real bot, on your repositories.** Type `/radar`, `/standup` or `/help` and press \

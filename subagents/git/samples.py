@@ -43,6 +43,19 @@ def deliver(client, event):
     """Tell the shop about an event, and say whether it listened."""
     return any(client.post(event).ok for _ in range(ATTEMPTS))
 '''
+_WEBHOOK_TESTS = """\
+import unittest
+from unittest.mock import Mock
+
+from webhooks import deliver
+
+
+class WebhookTest(unittest.TestCase):
+    def test_retries(self):
+        client = Mock()
+        client.post.side_effect = [Mock(ok=False), Mock(ok=False), Mock(ok=True)]
+        self.assertTrue(deliver(client, "paid"))
+"""
 
 
 def create_samples(folder: Path) -> Path:
@@ -99,6 +112,8 @@ def _create_conflicting_branches(api: _SampleRepository) -> None:
     api.commit(_BACKEND, 7 * _HOUR, "Send webhooks", hooks, webhooks_with_attempts(1))
     api.publish()
     api.git.checkout(b="feat/retries")
+    (api.path / "test_webhooks.py").write_text(_WEBHOOK_TESTS)
+    api.git.add("test_webhooks.py")
     api.commit(_BACKEND, 3 * _HOUR, "Retry webhooks five times", hooks, webhooks_with_attempts(5))
     api.publish()
     api.git.checkout("main", b="fix/refunds")

@@ -27,6 +27,8 @@ def test_with_nothing_set_up_a_visitor_tries_the_bot_on_samples_from_a_phone(tmp
         visitor.sees("webhooks.py")
         visitor.types("/test repo: api")
         visitor.sees(re.compile("ValueError not raised"))
+        visitor.types("/prove repo: api changes: feat/retries")
+        visitor.sees(re.compile("is proven"))
         visitor.types("/standup")
         expect(visitor.newest).to_contain_text("Designer")
         expect(visitor.newest.locator(".message-author")).to_be_in_viewport()
