@@ -150,8 +150,9 @@ def _run_for_client(
         descriptors = socket.recv_fds(connection, len(READY), _DESCRIPTOR_COUNT)[1]
         messages = connection.makefile("rb")
         own_folder = os.getcwd()
-        _become_caller(marshal.load(messages), descriptors)
-        is_wanted = wanted_folder(sys.argv[1:]) == own_folder
+        request = marshal.load(messages)
+        _become_caller(request, descriptors)
+        is_wanted = wanted_folder(sys.argv[1:], is_typed=request["is_interactive"]) == own_folder
         connection.sendall(ACCEPTED if is_wanted else DECLINED)
     except (OSError, ValueError, EOFError):  # The client left before its request was complete.
         os._exit(1)

@@ -7,7 +7,7 @@ import sys
 from contextlib import suppress
 
 from bot.terminal.warm.address import WorkingIn, process_fingerprint, start_variables, warm_folder
-from bot.terminal.warm.client import HOOK_COMMAND, likely_folder, run_in
+from bot.terminal.warm.client import HOOK_COMMAND, is_interactive, likely_folder, run_in
 from subagents.settings import Settings, load_settings
 
 IDLE_SECONDS = 3600
@@ -21,7 +21,7 @@ def is_hook_warm(settings: Settings) -> bool:
     return settings.warm or "warm" not in settings.given
 
 
-def wanted_folder(arguments: list[str]) -> str | None:
+def wanted_folder(arguments: list[str], *, is_typed: bool) -> str | None:
     """Return the folder of the warm process that should run a command, or None if none should."""
     try:
         settings = load_settings()
@@ -30,7 +30,7 @@ def wanted_folder(arguments: list[str]) -> str | None:
     if arguments[:3] == HOOK_COMMAND:
         is_wanted = is_hook_warm(settings)
     else:
-        is_wanted = settings.warm if "warm" in settings.given else _is_interactive()
+        is_wanted = settings.warm if "warm" in settings.given else is_typed
     return warm_folder(settings.home) if is_wanted else None
 
 
@@ -40,7 +40,7 @@ def run_elsewhere_or_start(arguments: list[str]) -> int | None:
     If no warm process takes it, return None and start one for next time. Nobody waits for a new
     process, because it loads more than any one command does.
     """
-    folder = wanted_folder(arguments)
+    folder = wanted_folder(arguments, is_typed=is_interactive())
     if folder is None:
         return None
     code = None if folder == likely_folder() else run_in(folder, arguments)
@@ -48,11 +48,6 @@ def run_elsewhere_or_start(arguments: list[str]) -> int | None:
         with suppress(Exception):
             _start_warm_process(folder)
     return code
-
-
-def _is_interactive() -> bool:
-    """Return whether a person is at the terminal, who may pipe into or out of the command."""
-    return os.isatty(2) and (os.isatty(0) or os.isatty(1)) and not os.environ.get("CI")
 
 
 def _start_warm_process(folder: str) -> None:

@@ -10,11 +10,13 @@ from __future__ import annotations
 import ast
 import atexit
 import builtins
+import functools
 import hashlib
 import io
 import json
 import os
 import runpy
+import subprocess
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -30,6 +32,7 @@ def measure_lines(folder: str) -> None:
     measurement = _Measurement(folder)
     get_code = SourceFileLoader.get_code
     run_path = runpy.run_path
+    start_process = subprocess.Popen.__init__
 
     def get_probed_code(loader: Any, name: str) -> Any:
         # Another kind of loader may rewrite the code in its own way.
@@ -40,12 +43,32 @@ def measure_lines(folder: str) -> None:
         measurement.note_unprobed(str(path_name))
         return run_path(path_name, *arguments, **options)
 
+    @functools.wraps(start_process)
+    def start_noted_process(process: Any, args: Any, *more: Any, **options: Any) -> None:
+        if _starts_python_without_hooks(args, options.get("env"), folder):
+            measurement.note_all_unprobed()
+        start_process(process, args, *more, **options)
+
+    subprocess.Popen.__init__ = start_noted_process  # type: ignore[method-assign,assignment]
     runpy.run_path = run_unprobed_path
     SourceFileLoader.get_code = get_probed_code  # type: ignore[method-assign,assignment]
     setattr(builtins, _PROBE, measurement.write_once)
     atexit.register(measurement.note_unprobed_modules)
     for script in getattr(sys, "argv", [])[:1]:
         measurement.note_unprobed(script)
+
+
+def _starts_python_without_hooks(command: Any, env: Any, folder: str) -> bool:
+    """Return whether a command is Python, or a script beside it, in an environment of its own."""
+    if env is None or ("GOFER_HARNESS" in env and folder in str(env.get("PYTHONPATH"))):
+        return False
+    words = command if isinstance(command, (list, tuple)) else str(command).split()
+    program = str(words[0]) if words else ""
+    if os.path.basename(program).startswith("python"):
+        return True
+    # Outside a virtual environment, all the system's programs may be beside Python.
+    script = os.path.join(os.path.dirname(sys.executable), os.path.basename(program))
+    return sys.prefix != sys.base_prefix and os.path.isfile(script)
 
 
 class _Measurement:
@@ -82,6 +105,10 @@ class _Measurement:
     def note_unprobed(self, path: str) -> None:
         """Report a watched file that runs without probes, so that nothing is claimed about it."""
         for each in self._find(path)[1]:
+            self.write_once(f"SF:{each['path']}\nUNMEASURED\n")
+
+    def note_all_unprobed(self) -> None:
+        for each in self._watched:
             self.write_once(f"SF:{each['path']}\nUNMEASURED\n")
 
     def note_unprobed_modules(self) -> None:

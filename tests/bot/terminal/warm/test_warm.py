@@ -126,14 +126,17 @@ def test_one_process_serves_every_caller_as_a_cold_run_would(
     # Unasked, it serves a person at a terminal, and neither a script nor CI.
     (home / "gofer.toml").unlink()
     loaded = "atexit.register(lambda: print(*sys.modules, file=open('loaded', 'w')))"
-    for variables, is_at_terminal, where in [
-        ({}, True, "WARM"),
-        ({"CI": "1"}, True, "COLD"),
-        ({}, False, "COLD"),
+    for variables, is_at_terminal, is_script, where in [
+        ({}, True, False, "WARM"),
+        ({}, True, True, "COLD"),
+        ({"CI": "1"}, True, False, "COLD"),
+        ({}, False, False, "COLD"),
     ]:
         pretend = "sys.stderr = open(os.dup(2), 'w'); os.dup2(0, 2)" if is_at_terminal else ""
         ours, theirs = pty.openpty()
-        before = f"import os; {loaded}; {pretend}"
+        # A prompt starts a process group. A script in it then starts the command as its child.
+        script = "os.fork() and os._exit(os.wait()[1])" if is_script else ""
+        before = f"import os; os.setpgrp()\n{script}\n{loaded}; {pretend}"
         ran = call("gitstatus", env={"CI": ""} | variables, stdin=theirs, before=before, cwd=first)
         os.close(ours), os.close(theirs)
         modules = (first / "loaded").read_text().split()

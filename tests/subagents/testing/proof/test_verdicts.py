@@ -268,6 +268,14 @@ def test_a_script_that_the_tests_start_is_not_said_to_be_unrun(prove):
     assert proof["unrun_lines"] == [{"path": "idle.py", "first": 1, "last": 1}]
 
 
+def test_code_that_runs_in_a_cleared_environment_is_not_said_to_be_unrun(prove):
+    starts = "import subprocess, sys; subprocess.run([sys.executable, '-m', 'tool'], env={})"
+
+    proof = prove(FIXED | with_tests(tool=starts) | {"tool.py": "print(1)\n"})
+
+    assert ("tool.py" in proof["unmeasured_files"], proof["unrun_lines"]) == (True, None)
+
+
 @pytest.mark.parametrize(("was_flaky", "verdict"), [(False, "unknown"), (True, "proven")])
 def test_a_change_is_not_proven_if_it_makes_an_old_test_flaky(
     was_flaky, verdict, prove, api, monkeypatch
