@@ -194,6 +194,7 @@ class Project:
         path = f"/v1/repos/{self.name}/pulls/{number}/merge"
 
         def answer():
+            self._get(f"/pulls/{number}")  # Viewing it restarts a check that Gitea has dropped.
             reply = self.gitea.http.post(path, json={"Do": "merge"}, auth=("author", _PASSWORD))
             return "try again later" not in reply.text.lower() and reply
 

@@ -34,10 +34,12 @@ class Feature:
     pipeline: tuple | None = None
     # Whether the terminal and the agent have a new, uncommitted file each time.
     has_edit: bool = False
+    # A command line that comes before the terminal's, and is not timed.
+    before: list | None = None
 
 
 def features(project):
-    return [*_errands(project), *_team(), *_testing(project), *_agents(project), *_records()]
+    return [*_errands(project), *_team(), *_testing(project), *_agents(project), *_records(project)]
 
 
 def _errands(project):
@@ -130,6 +132,15 @@ def _team():
             has_edit=True,
         ),
         Feature("read_issue", "Work on", tool=("read_issue", {"number": 1})),
+        Feature("find_issues", "issue|Work on", tool=("find_issues", {"words": "work"})),
+        Feature("comment", "acme/api", tool=("comment", {"number": 2, "body": "A remark."})),
+        Feature(
+            "review --post",
+            "acme/api",
+            "git fetch -q && git diff main...origin/work-5",
+            model_calls=1,
+            terminal=["review", "--changes", "#7", "--post"],
+        ),
     ]
 
 
@@ -237,10 +248,28 @@ def _agents(project):
             model_calls=5,
             discord=("ask", {"prompt": "Fix the refunds."}),
         ),
+        Feature(
+            "undo",
+            "app.py",
+            "git status --porcelain",
+            terminal=["undo", "--yes"],
+            before=["--task", "Edit the refunds."],
+        ),
+        Feature(
+            "write_file",
+            "Wrote|already",
+            tool=("write_file", {"path": "api/new.py", "content": "A = 1\n"}),
+        ),
         Feature("read_file", "import", tool=("read_file", {"path": path})),
         Feature("glob", "app.py", "git ls-files", tool=("glob", {"pattern": "**/*app.py"})),
         Feature("grep", "refund", "git grep -n refund", tool=("grep", {"pattern": "refund"})),
         Feature("git_log", r"\w{7}", f"git log -20 -- {file}", tool=("git_log", {"path": path})),
+        Feature(
+            "git_diff",
+            r"\+",
+            "git diff main...origin/fix",
+            tool=("git_diff", {"base": "main", "head": "fix"}),
+        ),
         Feature("git_show", "refund", "git show", tool=("git_show", {"rev": "main"})),
         Feature(
             "git_blame",
@@ -257,7 +286,10 @@ def _agents(project):
     ]
 
 
-def _records():
+def _records(project):
+    clone = (
+        f'git clone -q --bare -c http.extraHeader="$(git config http.extraHeader)" {project.url}'
+    )
     return [
         Feature("usage", r"\$", terminal=["usage"], discord=("usage", {})),
         Feature("trace", r"\w", terminal=["trace"]),
@@ -265,7 +297,20 @@ def _records():
         Feature("doctor", "answered", terminal=["doctor"]),
         Feature("repo list", "api|mirror", terminal=["repo", "list"], discord=("repo list", {})),
         Feature("schedule list", "chedule", discord=("schedule list", {})),
+        Feature(
+            "schedule add",
+            "Monday",
+            discord=("schedule add", {"when": "every Monday 9am", "what": "inbox"}),
+        ),
         Feature("memory list", "note", discord=("memory list", {})),
+        Feature("watch show", "atch", discord=("watch show", {})),
+        Feature(
+            "repo add",
+            "Added",
+            f"{clone} ../mirror.git && rm -rf ../mirror.git",
+            terminal=["repo", "add", project.url, "--name", "copy"],
+            before=["repo", "remove", "copy"],
+        ),
     ]
 
 
@@ -297,6 +342,8 @@ def _agent_reply(request):
     steps_taken = len(request.tool_results)
     if is_subagent(request) and not steps_taken:
         return call("grep", pattern="invalid")
+    if "Edit the refunds." in request.text and not steps_taken:
+        return FIX[0]
     if "Fix the refunds." in request.text:
         return FIX[steps_taken] if steps_taken < len(FIX) else request.tool_results[-1]
     return "Done."

@@ -5,6 +5,7 @@ import json
 import os
 import pty
 import re
+import subprocess
 import sys
 import time
 from contextlib import suppress
@@ -104,6 +105,9 @@ class Interfaces:
         if feature.has_edit:
             checkout.write({"step.txt": os.urandom(4).hex()})
         env = self.terminal_env | {"GOFER_WARM": str(is_warm)}
+        if feature.before:
+            options = {"cwd": checkout.path, "env": env, "input": b"", "capture_output": True}
+            await asyncio.to_thread(subprocess.run, [GOFER, *feature.before], **options)
         ours, theirs = pty.openpty()
         stopwatch = Stopwatch()
         process = await asyncio.create_subprocess_exec(

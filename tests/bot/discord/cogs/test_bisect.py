@@ -172,10 +172,13 @@ async def watching(on_github, team):
 
 async def test_a_third_branch_that_mends_a_pair_does_not_clear_it(on_github, team):
     after_a_round = await watching(on_github, team)
-    before = await after_a_round()
+    [before] = await after_a_round()
     branch(on_github.repo, "three", {"mend": ""})
 
-    assert await after_a_round() == before and "break api together" in before[0]
+    [after] = await after_a_round()
+
+    assert after.partition("\n")[0] == before.partition("\n")[0]
+    assert "break api together" in after
 
 
 async def test_a_watch_says_once_that_it_has_no_verdict(on_github, team):

@@ -158,7 +158,7 @@ async def test_what_it_asks_goes_by_the_rules_and_then_to_the_approver(api, run,
     start, *asks = person.asked
     assert "the workspace's own files" in start.summary and "bash(git push)" in start.detail
     assert [each.summary for each in asks] == ["Run npm test", "Edit api/app.py", "Fetch a page"]
-    assert asks[1].detail.endswith("-old\n+new")
+    assert asks[1].detail.endswith("-old\n+new\n")
 
 
 async def test_rules_on_commands_need_a_person_and_stop_it_when_it_breaks_one(run, set_env):
