@@ -137,9 +137,9 @@ def _team():
         Feature(
             "review --post",
             "acme/api",
-            "git fetch -q && git diff main...origin/work-5",
+            "git fetch -q && git diff main...origin/fix",
             model_calls=1,
-            terminal=["review", "--changes", "#7", "--post"],
+            terminal=["review", "--changes", "#1", "--post"],
         ),
     ]
 
@@ -299,7 +299,7 @@ def _records(project):
         Feature("schedule list", "chedule", discord=("schedule list", {})),
         Feature(
             "schedule add",
-            "Monday",
+            "Mon at 09:00",
             discord=("schedule add", {"when": "every Monday 9am", "what": "inbox"}),
         ),
         Feature("memory list", "note", discord=("memory list", {})),
@@ -332,7 +332,7 @@ def model(request):
     if "final_result" not in request.tools:
         return _agent_reply(request)
     listed = re.findall(r"^\[(\d+)\] ", request.text, re.MULTILINE)
-    findings = [FINDING] if "cents % 2" in request.text else []
+    findings = [FINDING] if re.search(r"cents % 2|cents \+ 1", request.text) else []
     reproduction = {"path": "test_finding.py", "source": FINDINGS_TEST}
     search = {"terms": TERMS, "best": [int(number) for number in listed[:3]]}
     return ANSWER | reproduction | search | {"findings": findings}
