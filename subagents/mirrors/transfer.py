@@ -72,7 +72,12 @@ class Transfer:
         After the folder's first fetch, which `is_first` marks, the refs are packed into one file.
         """
         refspecs = [f"+{prefix}*:{self._local_name(prefix)}*" for prefix in _MIRRORED]
-        await self._run_remote(*_FETCH, "--prune", "--", self.address.url, *refspecs)
+        options = ["--prune"]
+        # The graph makes walks through history quicker. A checkout's copy gets none, since the
+        # checkout may prune the commits that it lends.
+        if self.branch_prefix == _BRANCHES:
+            options.append("--write-commit-graph")
+        await self._run_remote(*_FETCH, *options, "--", self.address.url, *refspecs)
         self._check_size()
         if is_first:
             await self._git("pack-refs", "--all")

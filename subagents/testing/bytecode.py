@@ -2,6 +2,7 @@
 
 A run could leave any code under a module's name. So a run gets only what was left by a run on the
 default branch, or by one on its very own tree, and only for sources that have the same content.
+The runs that a person makes of their own working tree also share theirs, as runs by hand do.
 """
 
 import asyncio
@@ -32,7 +33,7 @@ _CHECKED_BY_HASH = b"\x03\x00\x00\x00"
 
 @asynccontextmanager
 async def reusing_bytecode(
-    files: RunFiles, tree: str, command: str, folders: list[Path]
+    files: RunFiles, tree: str, command: str, folders: list[Path], *, is_persons_own: bool
 ) -> AsyncIterator[None]:
     """Add the known compiled modules to a written tree, and keep those that the block adds.
 
@@ -40,19 +41,20 @@ async def reusing_bytecode(
     """
     settings = files.context.settings
     key = files.cache_key("bytecode", command, str(files.place))
-    of_default_branch = settings.home / "bytecode" / key / "modules"
+    lasting = settings.home / "bytecode" / key
+    of_default_branch = lasting / "default-branch"
     of_this_tree = files.git.scratch / "bytecode" / tree
+    if is_persons_own:
+        of_this_tree = lasting / "working-tree"
     await asyncio.to_thread(_hand_out, [of_default_branch, of_this_tree], folders)
     started_ns = time.time_ns()
     yield
     compiled = await asyncio.to_thread(_compiled_since, started_ns, folders)
     if not compiled:
         return
-    if await files.is_on_default_branch(tree):
-        await asyncio.to_thread(_keep, compiled, of_default_branch)
-        await asyncio.to_thread(remove_stale, settings.home / "bytecode", settings.checkout_days)
-    else:
-        await asyncio.to_thread(_keep, compiled, of_this_tree)
+    store = of_default_branch if await files.is_on_default_branch(tree) else of_this_tree
+    await asyncio.to_thread(_keep, compiled, store)
+    await asyncio.to_thread(remove_stale, lasting.parent, settings.checkout_days)
 
 
 def _hand_out(stores: list[Path], folders: list[Path]) -> None:

@@ -132,7 +132,8 @@ async def open_requested_tree(
         tree = await work.git.tree_of(commit) if commit else await work.snapshot()
         if work.left_out:
             context.span.notice(describe_left_out(work.left_out))
-        tested = TestedTree(context, work.git, work.topic, tree, commands)
+        is_own = commit is None and context.caller.at_terminal
+        tested = TestedTree(context, work.git, work.topic, tree, commands, is_persons_own=is_own)
         yield RequestedTree(repository, commit, tested)
 
 

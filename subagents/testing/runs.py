@@ -73,6 +73,8 @@ class TestedTree:
     # Whether the tree is a commit's own, as in a search. A `setup` that may build the tree then
     # runs again before the tests.
     is_unedited: bool = False
+    # Whether it is the working tree of the person at the terminal, who has asked for this run.
+    is_persons_own: bool = False
     selection: Selection = ALL_TESTS
     # The tests get these beyond the operator's `env`. Such a run is only ever attempted.
     variables: Mapping[str, str] = field(default_factory=dict)
@@ -235,7 +237,10 @@ class TestedTree:
             return nullcontext()
         layers = filter(None, [written.folder / "tree", underlays.tree])
         folders = [layer.resolve() for layer in layers]
-        return reusing_bytecode(self._files, self.tree, self.commands.test or "", folders)
+        command = self.commands.test or ""
+        return reusing_bytecode(
+            self._files, self.tree, command, folders, is_persons_own=self.is_persons_own
+        )
 
     @cached_property
     def _files(self) -> RunFiles:

@@ -197,6 +197,7 @@ def _testing(project):
             terminal=["flaky", "api", VICTIM],
             discord=("flaky", {"test": VICTIM}),
             tool=("flaky", {"test": VICTIM}),
+            has_edit=True,
         ),
         Feature(
             "radar --test",

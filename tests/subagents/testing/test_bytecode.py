@@ -56,9 +56,17 @@ def test_a_branch_or_an_edit_cannot_plant_code_for_other_runs(api, said):
     said("--rev", "planting")
     api.write({"check.py": PLANT})
     said()
-    api.write({"check.py": CHECK})
 
-    assert said() == "compiled 1"
+    assert said("--rev", "main") == "compiled 1"
+
+
+def test_a_persons_edits_do_not_have_everything_compiled_again(api, said):
+    outputs = []
+    for number in range(2):
+        api.write({"notes.txt": str(number)})
+        outputs.append(said())
+
+    assert outputs == ["compiled 1", "given 1"]
 
 
 def test_a_source_that_the_run_has_rewritten_is_not_kept(api, said):
