@@ -34,7 +34,7 @@ from tests.support.mirrors import mirror_of
 from tests.support.model_server import ModelServer
 from tests.support.reading import EXPLAINED, SHOP, TRACEBACK, noise
 from tests.support.repos import Repo
-from tests.support.team import running_team
+from tests.support.team import running_team, until
 from tests.support.tools import Person, run_with
 
 PATCH = "diff --git a/a.py b/a.py\n--- a/a.py\n+++ b/a.py\n@@ -1 +1 @@\n-a\n+b\n"
@@ -63,6 +63,7 @@ SHAPES = {
 ANSWER = EXPLAINED | {"summary": "Fine.", "findings": [], "type": "fix", "subject": "round up"}
 ANSWER |= {"scope": "", "body": ""}
 LOG, EDIT = "api/a.log", {"old": "THE END", "new": "END"}
+HANDLERS = ("CommandTree-invoker", "discord.py: on_interaction")
 BUDGETS = ("DAILY", "MONTHLY", "USER_DAILY", "USER_MONTHLY")
 # Git compares whole files in memory, so the largest diff is made of files of this size.
 DIFFED_FILE_BYTES = 4_000_000
@@ -194,6 +195,10 @@ class Roads:
     async def settled(self, action):
         with self.team.without_waiting():
             result = await action
+        # SimCord's own waiting holds the loop while much is under way, so it comes afterwards.
+        await until(
+            lambda: not any(task.get_name() in HANDLERS for task in asyncio.all_tasks()), 600
+        )
         # In short spells: SimCord waits for every timer that would fire within one.
         while True:
             with suppress(TimeoutError):

@@ -35,7 +35,7 @@ def status(as_json: JsonFlag = False) -> None:
         idle = f"It exits after {IDLE_SECONDS // 60} idle minutes."
         print_result(f"{state} as process {process['pid']}. {idle}")
     if not processes:
-        print_result("Not running. The hook starts it, and so does an errand at a terminal.")
+        print_result("Not running. The hook starts it, and so does a command at a terminal.")
 
 
 @app.command()

@@ -56,6 +56,7 @@ def test_javascript_has_its_unrun_lines(prove, runner):
     assert [(each["path"], each["last"]) for each in proof["unrun_lines"]] == [(f"pay.{suffix}", 6)]
 
 
+@pytest.mark.timeout(400)  # Each of its runs compiles Go's standard library.
 def test_go_that_does_not_compile_without_it_lacks_a_name(prove):
     proof = prove(
         "go",
