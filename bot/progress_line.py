@@ -20,7 +20,7 @@ class ProgressLine:
     Quicker work shows nothing. Call `stop` before showing the result.
     """
 
-    def __init__(self, show: Callable[[str], Awaitable[object]], *, pause: float) -> None:
+    def __init__(self, show: Callable[[str], Awaitable[object]], *, pause: float = 1.0) -> None:
         self._activity = "Working"
         self._wait: WaitStarted | None = None
         self._model = ""

@@ -28,7 +28,6 @@ from subagents.tools.team import RADAR
 from subagents.tools.testing import PROVE
 from subagents.tools.tool import Tool
 
-_PROGRESS_SECONDS = 1.0
 _INSTRUCTIONS = (
     "Errands on the user's git repositories, done by git and a small model. Hand one over "
     "instead of reading a large diff, log or tree yourself. None of them changes a file."
@@ -67,7 +66,7 @@ async def _run_tool(
     context = await engine.context(terminal_caller())
     # The client asks its own user, so the call is as much a consent as `gofer prove` is.
     context = replace(context, permissions=context.permissions.granting([PROVE.name]))
-    progress = ProgressLine(report, pause=_PROGRESS_SECONDS)
+    progress = ProgressLine(report)
     try:
         async with context.listening(progress).step(tool.name) as step:
             result = await execute(step, tool, arguments)

@@ -9,6 +9,8 @@ from subagents.git.environment import NO_CONFIG, git_environment
 
 # This pattern matches no line, so no hunk's header quotes one.
 _NO_HEADINGS = {"diff.default.xfuncname": "a^"}
+# Git would otherwise take the settings of any repository around the temporary folder.
+_NO_REPOSITORY = {"GIT_DIR": "none"}
 
 
 async def diff_texts(old: str | None, new: str, path: str, *, timeout: float) -> str:
@@ -19,11 +21,12 @@ async def diff_texts(old: str | None, new: str, path: str, *, timeout: float) ->
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         for name, text in (("old", old or ""), ("new", new)):
-            await asyncio.to_thread((folder / name).write_text, text, "utf-8", "replace", "")
+            file = folder / name
+            await asyncio.to_thread(file.write_text, text, "utf-8", errors="replace", newline="")
         output = await run_git(
             ["diff", "--no-index", "--text", "old", "new"],
             cwd=folder,
-            env=git_environment(_NO_HEADINGS) | NO_CONFIG | {"GIT_DIR": "none"},
+            env=git_environment(_NO_HEADINGS) | NO_CONFIG | _NO_REPOSITORY,
             timeout=timeout,
             ok=(0, 1),
         )

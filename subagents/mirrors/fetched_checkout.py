@@ -72,7 +72,10 @@ class FetchedCheckout(RemoteCopy):
 
     @property
     def fetch_patience(self) -> float:
-        """A partial clone's first fetch is a whole download, which a command would start anew."""
+        """How many seconds a reader waits for a fetch, which is longer for a partial clone's first.
+
+        That one downloads everything. If a command gave it up, the next would start from nothing.
+        """
         is_first = not read_state(self.layout.git_dir).tried_at
         return self.settings.mirror_timeout if is_first and self._is_partial else self.timeout
 

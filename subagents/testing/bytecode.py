@@ -14,6 +14,7 @@ import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from subagents.base.errors import GoferError
 from subagents.base.files import FileStamp, load, remove_stale, replace_privately, save
@@ -29,6 +30,13 @@ _NOT_SEARCHED = {".git", "node_modules"}
 # This is where a `.pyc` file, of Python's or of pytest's, has its flags and its source's stamp.
 _STAMP = slice(4, 16)
 _CHECKED_BY_HASH = b"\x03\x00\x00\x00"
+
+
+class _PythonFile(NamedTuple):
+    """The Python file that a module is compiled from."""
+
+    hash: bytes
+    stamp: FileStamp
 
 
 @asynccontextmanager
@@ -59,12 +67,15 @@ async def reusing_bytecode(
 
 def _hand_out(stores: list[Path], folders: list[Path]) -> None:
     """Write each stored module whose source is unchanged, with that source's new stamp."""
-    modules = {path: module for store in stores for path, module in _read(store).items()}
+    modules: _Modules = {}
+    for store in stores:
+        modules |= _read(store)
     for path, (source_hash, compiled) in modules.items():
         with suppress(OSError, GoferError):
             source = _source_of(path, folders)
-            if source and _hash(source[0]) == source_hash and not (folders[0] / path).exists():
-                save(folders[0] / path, _stamped(compiled, source[1]))
+            target = folders[0] / path
+            if source and source.hash == source_hash and not target.exists():
+                save(target, _stamped(compiled, source.stamp))
 
 
 def _compiled_since(started_ns: int, folders: list[Path]) -> _Modules:
@@ -74,13 +85,15 @@ def _compiled_since(started_ns: int, folders: list[Path]) -> _Modules:
     for path in _new_compiled_files(folders[0], started_ns):
         with suppress(OSError, GoferError):
             source = _source_of(path, folders)
-            compiled = load(folders[0] / path, _LARGEST_FILE)
-            if not (source and compiled) or compiled[1].size > min(room, _LARGEST_FILE):
+            loaded = load(folders[0] / path, _LARGEST_FILE)
+            if not (source and loaded):
                 continue
-            is_of_source = compiled[0] == _stamped(compiled[0], source[1])
-            if is_of_source and source[1].modified_ns < started_ns:
-                modules[path] = (_hash(source[0]), compiled[0])
-                room -= compiled[1].size
+            compiled, stamp = loaded
+            fits = stamp.size <= min(room, _LARGEST_FILE)
+            is_of_source = compiled == _stamped(compiled, source.stamp)
+            if fits and is_of_source and source.stamp.modified_ns < started_ns:
+                modules[path] = (source.hash, compiled)
+                room -= stamp.size
     return modules
 
 
@@ -96,14 +109,17 @@ def _new_compiled_files(root: Path, started_ns: int) -> Iterator[str]:
                     yield os.path.relpath(file, root)
 
 
-def _source_of(path: str, folders: list[Path]) -> tuple[bytes, FileStamp] | None:
-    """Return the content and the stamp of `pkg/a.py` for `pkg/__pycache__/a.cpython-311.pyc`."""
+def _source_of(path: str, folders: list[Path]) -> _PythonFile | None:
+    """Return the hash and the stamp of `pkg/a.py` for `pkg/__pycache__/a.cpython-311.pyc`."""
     compiled = Path(path)
     source = compiled.parent.with_name(f"{compiled.name.partition('.')[0]}.py")
     for folder in folders:
-        found = load(folder / source, _LARGEST_FILE)
-        if found:
-            return found if found[1].size <= _LARGEST_FILE else None
+        loaded = load(folder / source, _LARGEST_FILE)
+        if loaded:
+            content, stamp = loaded
+            if stamp.size > _LARGEST_FILE:
+                return None
+            return _PythonFile(hashlib.sha256(content).digest(), stamp)
     return None
 
 
@@ -113,10 +129,6 @@ def _stamped(compiled: bytes, source: FileStamp) -> bytes:
         return compiled
     stamp = struct.pack("<III", 0, source.modified_ns // 10**9 % 2**32, source.size)
     return compiled[: _STAMP.start] + stamp + compiled[_STAMP.stop :]
-
-
-def _hash(source: bytes) -> bytes:
-    return hashlib.sha256(source).digest()
 
 
 def _read(store: Path) -> _Modules:

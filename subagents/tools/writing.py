@@ -183,7 +183,7 @@ class _Revision:
 
 @dataclass(frozen=True)
 class _Draft:
-    """A change to one file. Its plain methods block.
+    """A change to one file. All its methods but `diff` block.
 
     The change is worked out anew when it is saved, since an approval may have taken minutes.
     """

@@ -22,8 +22,8 @@ RerunFlag = Annotated[
 def with_search_progress(context: Context, no_cache: bool) -> Context:
     """Return a context that prints each step of a search by test runs."""
 
-    def print_progress(event: Event) -> None:
+    def print_step(event: Event) -> None:
         if isinstance(event, SearchAdvanced):
             print_note(one_line(str(event)))
 
-    return replace(context.listening(print_progress), use_cache=not no_cache)
+    return replace(context.listening(print_step), use_cache=not no_cache)

@@ -29,8 +29,6 @@ from subagents.settings import Settings, load_settings
 
 T = TypeVar("T")
 
-_PROGRESS_SECONDS = 1.0
-
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 ModelOption = Annotated[str | None, typer.Option("--model", help="As provider:name.")]
 NoCacheFlag = Annotated[bool, typer.Option("--no-cache", help="Ask the model again.")]
@@ -86,7 +84,7 @@ async def showing_progress() -> AsyncIterator[ProgressLine]:
     async def show_line(line: str) -> None:
         print_progress(line)
 
-    progress = ProgressLine(show_line, pause=_PROGRESS_SECONDS)
+    progress = ProgressLine(show_line)
     try:
         yield progress
     finally:

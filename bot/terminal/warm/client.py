@@ -46,14 +46,14 @@ def may_run_warm(arguments: list[str]) -> bool:
     return not (reads_keyboard or any(value.startswith(_PROCESS_LOCAL_FOLDERS) for value in values))
 
 
-def is_interactive() -> bool:
+def was_typed() -> bool:
     """Return whether a person has typed this command, who may pipe into or out of it."""
     is_at_terminal = os.isatty(2) and (os.isatty(0) or os.isatty(1))
     # A script's commands stay in its process group. A prompt gives each a group of its own, except
     # inside `$(…)`, where the group is that of the terminal's shell.
     group = os.getpgrp()
-    is_typed = group != os.getpgid(os.getppid()) or group == os.getsid(0)
-    return is_at_terminal and is_typed and not os.environ.get("CI")
+    is_from_prompt = group != os.getpgid(os.getppid()) or group == os.getsid(0)
+    return is_at_terminal and is_from_prompt and not os.environ.get("CI")
 
 
 def likely_folder() -> str:
@@ -102,7 +102,7 @@ def _send_command(connection: socket.socket, arguments: list[str]) -> None:
         "argv": [sys.argv[0], *arguments],
         "environment": dict(os.environ),
         "umask": umask,
-        "is_interactive": is_interactive(),
+        "is_typed": was_typed(),
         "streams": [
             {name: getattr(stream, name) for name in ("encoding", "errors", "line_buffering")}
             for stream in (sys.stdin, sys.stdout, sys.stderr)

@@ -152,7 +152,7 @@ def _run_for_client(
         own_folder = os.getcwd()
         request = marshal.load(messages)
         _become_caller(request, descriptors)
-        is_wanted = wanted_folder(sys.argv[1:], is_typed=request["is_interactive"]) == own_folder
+        is_wanted = wanted_folder(sys.argv[1:], is_typed=request["is_typed"]) == own_folder
         connection.sendall(ACCEPTED if is_wanted else DECLINED)
     except (OSError, ValueError, EOFError):  # The client left before its request was complete.
         os._exit(1)

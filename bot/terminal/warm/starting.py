@@ -7,7 +7,7 @@ import sys
 from contextlib import suppress
 
 from bot.terminal.warm.address import WorkingIn, process_fingerprint, start_variables, warm_folder
-from bot.terminal.warm.client import HOOK_COMMAND, is_interactive, likely_folder, run_in
+from bot.terminal.warm.client import HOOK_COMMAND, likely_folder, run_in, was_typed
 from subagents.settings import Settings, load_settings
 
 IDLE_SECONDS = 3600
@@ -40,7 +40,7 @@ def run_elsewhere_or_start(arguments: list[str]) -> int | None:
     If no warm process takes it, return None and start one for next time. Nobody waits for a new
     process, because it loads more than any one command does.
     """
-    folder = wanted_folder(arguments, is_typed=is_interactive())
+    folder = wanted_folder(arguments, is_typed=was_typed())
     if folder is None:
         return None
     code = None if folder == likely_folder() else run_in(folder, arguments)

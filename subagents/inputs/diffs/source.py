@@ -118,7 +118,10 @@ class DiffSource:
         return self.changes.new_revision if self.changes else None
 
     async def read_files(self, names: Sequence[str]) -> dict[str, str]:
-        """Return the text of each named file that exists and may be read, as after the change."""
+        """Return the text of each named file that exists and may be read, as after the change.
+
+        For staged changes, it is the working tree's text and not the index's.
+        """
         repository = self.repository
         if repository is None:
             return {}

@@ -12,19 +12,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from subagents.core.caller import Caller
-from tests.benchmarks.diffs import GOFER
+from tests.benchmarks.diffs import GOFER, MEASURED
 from tests.support.chat import from_bot
 from tests.support.team import shown
 from tests.support.tools import Person, run_with
 
 POLL_SECONDS = 0.005
-# Gofer's own peak memory, on Linux. `ru_maxrss` would include that of the process that started it.
-MEASURED = """
-import atexit
-from bot.terminal.app import main
-atexit.register(lambda: print(open("/proc/self/status").read()))
-main()
-"""
 
 
 @dataclass

@@ -104,11 +104,13 @@ class _Measurement:
 
     def note_unprobed(self, path: str) -> None:
         """Report a watched file that runs without probes, so that nothing is claimed about it."""
-        for each in self._find(path)[1]:
-            self.write_once(f"SF:{each['path']}\nUNMEASURED\n")
+        self._note_unmeasured(self._find(path)[1])
 
     def note_all_unprobed(self) -> None:
-        for each in self._watched:
+        self._note_unmeasured(self._watched)
+
+    def _note_unmeasured(self, files: list[dict[str, Any]]) -> None:
+        for each in files:
             self.write_once(f"SF:{each['path']}\nUNMEASURED\n")
 
     def note_unprobed_modules(self) -> None:

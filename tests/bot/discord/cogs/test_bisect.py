@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from tests.support.chat import all_done, appears, buttons, from_bot
@@ -177,7 +179,8 @@ async def test_a_third_branch_that_mends_a_pair_does_not_clear_it(on_github, tea
 
     [after] = await after_a_round()
 
-    assert after.partition("\n")[0] == before.partition("\n")[0]
+    duration = re.compile(r"after [\d.]+ s")
+    assert duration.sub("", after) == duration.sub("", before)
     assert "break api together" in after
 
 
